@@ -1,0 +1,30 @@
+"""Train ensembles on a table, serve them fast, and see every member's vote."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import ArtifactError, AsambleaError, InputError, UnknownModelError
+
+if TYPE_CHECKING:
+    from .artifact import load
+    from .client import Client
+    from .model import Model
+
+__all__ = [
+    "ArtifactError",
+    "AsambleaError",
+    "Client",
+    "InputError",
+    "Model",
+    "UnknownModelError",
+    "load",
+]
+
+# Imported on first use, so that `--help` and the client never wait for numba.
+_HOMES = {"Client": ".client", "Model": ".model", "load": ".artifact"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

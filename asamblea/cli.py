@@ -1,0 +1,34 @@
+"""The `asamblea` command. Subcommands are entry points, so the runtime imports none of them."""
+
+from importlib.metadata import distribution
+from typing import Any
+
+import click
+
+from .errors import AsambleaError
+
+
+class _Commands(click.Group):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._entries = distribution("asamblea").entry_points.select(group="asamblea.commands")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._entries.names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._entries[cmd_name].load() if cmd_name in self._entries.names else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # `asamblea predict | head`: click ends quietly
+        except (AsambleaError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="asamblea")
+def main() -> None:
+    """Train ensembles on a table, serve them, and see every member's vote."""

@@ -1,0 +1,1 @@
+"""Fitting ensembles and compiling them for the runtime."""
