@@ -1,0 +1,57 @@
+"""What an operator can set, as options of `serve` or as `ASAMBLEA_*` variables."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MIB = 1 << 20
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+_Commas = BeforeValidator(_split_commas)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ASAMBLEA_", frozen=True)
+
+    artifacts: Path = Path("artifacts")
+    model: str | None = None
+    reload_seconds: float = Field(1.0, gt=0)
+    pinned_versions: int = Field(4, ge=1)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int | None = Field(None, ge=1)
+    drain_seconds: int = Field(5, ge=0)
+    grace_seconds: int = Field(20, ge=0)
+    keep_alive_seconds: int = Field(620, ge=1)
+    stall_seconds: float = Field(30, gt=0)
+
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode, _Commas] = ()
+    no_auth: bool = False
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, _Commas] = ()
+
+    max_body_bytes: int = Field(32 * MIB, ge=1)
+    max_rows: int = Field(250_000, ge=1)
+    max_answer_values: int = Field(10_000_000, ge=1)
+    max_bytes_in_flight: int = Field(128 * MIB, ge=1)
+
+    access_log: bool = True
+    # An empty folder that the workers of one server share; without it each counts alone.
+    metrics_dir: Path | None = None
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host name or address can only mean this machine."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
