@@ -1,0 +1,79 @@
+"""Uvicorn's HTTP connection, made safe against clients that stall or never end their headers."""
+
+import time
+from typing import Any
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MOST_HEADER_BYTES = 64 * 1024
+
+# What a client must send to count as moving: a byte now and then does not keep a connection.
+_STEP_BYTES = 16 * 1024
+
+
+class Connection(HttpToolsProtocol):
+    """Counts bytes, and leaves the clock to `drop_if_stalled`: no request pays for a timer."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._received = 0
+        self._unfinished: tuple[object, int] = (None, 0)  # a request, and where its headers began
+        self._progress: object = None
+        self._progressed_at = time.monotonic()
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except HttpParserError:
+            self.send_400_response("The request is not valid HTTP.")
+        except HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        else:
+            if self._in_headers():
+                self._limit_headers()
+
+    def drop_if_stalled(self, now: float, patience: float) -> None:
+        """Called about once a second."""
+        unsent = self.transport.get_write_buffer_size()
+        progress = (self.cycle, self._received // _STEP_BYTES, unsent)
+        if progress != self._progress or not (unsent or self._awaits_request()):
+            self._progress, self._progressed_at = progress, now
+        elif now - self._progressed_at > patience:
+            self.transport.abort()  # closing would wait for the client to read what is unsent
+
+    def _in_headers(self) -> bool:
+        return self.cycle is None or self.scope is not self.cycle.scope
+
+    def _awaits_request(self) -> bool:
+        if self.flow.read_paused:
+            return False
+        if self.cycle is None or self.cycle.response_complete:
+            return self.timeout_keep_alive_task is None  # which otherwise ends an idle connection
+        return self.cycle.more_body
+
+    def _limit_headers(self) -> None:
+        request, start = self._unfinished
+        if request is not self.scope:
+            self._unfinished = (self.scope, self._received)
+        elif self._received - start > MOST_HEADER_BYTES:
+            self.send_400_response(f"The request's headers exceed {MOST_HEADER_BYTES} bytes.")
+
+    def _should_upgrade(self) -> bool:
+        return True  # so uvicorn starts no request that offers one, and `_decline_upgrade` can
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Read the request again without its offer, after which the parser skips the body.
+
+        Java's standard client and `curl --http2` offer HTTP/2 on every plain connection.
+        """
+        method = self.parser.get_method()
+        if method == b"CONNECT":
+            self.send_400_response("This server is not a proxy.")
+            return
+        lines = [b"%s %s HTTP/1.1" % (method, self.url)]
+        lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = HttpRequestParser(self)
+        self.data_received(b"\r\n".join([*lines, b"", rest]))

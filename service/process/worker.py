@@ -1,0 +1,82 @@
+"""One worker: the application under uvicorn, from loading the models to the last answer."""
+
+import signal
+import socket
+import time
+from multiprocessing.connection import Connection as Pipe
+from types import FrameType
+
+import uvicorn
+
+from ...errors import AsambleaError
+from ..app import create_app
+from ..settings import Settings
+from .connection import Connection
+from .listener import refusal
+
+# How long requests in flight may delay Ctrl-C, or the end of a worker whose supervisor died.
+HURRIED_SECONDS = 1
+
+
+def work(settings: Settings, listener: socket.socket, supervisor: Pipe) -> None:
+    """Serve until told to stop. The supervisor is sent None when ready, or what prevented it."""
+    try:
+        _Server(settings, supervisor).run([listener])
+    except AsambleaError as error:
+        supervisor.send(error)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: Settings, supervisor: Pipe) -> None:
+        self._settings = settings
+        self._supervisor = supervisor
+        self._app = create_app(settings)
+        config = uvicorn.Config(
+            self._app,
+            http=Connection,
+            ws="none",
+            interface="asgi3",
+            lifespan="on",
+            workers=1,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=settings.keep_alive_seconds,
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=settings.grace_seconds,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        try:
+            await super().startup(sockets)
+        except OSError as error:  # another server bound the port too, and listened first
+            raise refusal(self._settings.host, self._settings.port, error) from error
+        self._supervisor.send(None)
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._supervisor.poll():  # it never writes, so its end has closed
+            self._hurry()
+        return await super().on_tick(counter)
+
+    async def _update_once_per_second(self, counter: int) -> None:
+        await super()._update_once_per_second(counter)
+        if counter % 10 == 0:  # uvicorn calls ten times a second, while it drains too
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                assert isinstance(connection, Connection)
+                connection.drop_if_stalled(now, self._settings.stall_seconds)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._app.drain()
+        self.should_exit = True
+        if sig != signal.SIGTERM:
+            self._hurry()
+
+    def _hurry(self) -> None:
+        self.should_exit = True
+        self.force_exit = self.server_state.lame_duck
+        self.config.timeout_lame_duck = 0
+        self.config.timeout_graceful_shutdown = HURRIED_SECONDS
