@@ -1,0 +1,122 @@
+"""From a recipe to an ensemble: the members, then the rules that are fitted on their outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from .. import rules
+from ..arrays import Floats, Ints
+from ..engine import Program
+from ..ensemble import Ensemble, Member, Rule
+from .members import fit_members, plan_members
+from .problem import Problem
+from .recipe import Recipe
+from .resampling import (
+    balancing_weights,
+    derive_seed,
+    enough_splits,
+    set_aside,
+    splits,
+    subsample,
+)
+
+# A rule has few parameters: more held-out rows than this would only cost time and memory.
+_RULE_ROWS = 20_000
+_RULE_CELLS = 50_000_000
+
+Trial = tuple[Sequence[Member], Ints]
+"""Members, and rows that they did not see."""
+
+
+def fit_ensemble(
+    recipe: Recipe, problem: Problem, rows: Ints, seed: int, label: str = "Fitting"
+) -> Ensemble:
+    """Fits the recipe on these rows. A rule learns only from rows that its members did not see."""
+
+    def fit_on(part: Ints, purpose: str) -> list[Member]:
+        return fit_members(problem, plan_members(recipe.members, problem, part, seed), purpose)
+
+    if not recipe.fits_a_rule:
+        return assemble(recipe, problem, fit_on(rows, label))
+    rule_seed = derive_seed(seed, "rule")
+    if recipe.holdout:
+        rest, aside = set_aside(problem, rows, recipe.holdout, rule_seed)
+        members = fit_on(rest, label)
+        trials: list[Trial] = [(members, aside)]
+    else:
+        members = fit_on(rows, label)
+        inner = enough_splits(problem, splits(problem, rows, recipe.folds, rule_seed), _RULE_ROWS)
+        trials = [(fit_on(train, f"{label}, for the rule"), test) for train, test in inner]
+    limit = min(_RULE_ROWS, _RULE_CELLS // (len(members) * max(problem.classes, 1)))
+    trials = [(pool, subsample(test, limit // len(trials), rule_seed)) for pool, test in trials]
+
+    fitted = []
+    if recipe.learns_weights:
+        fitted.append(rules.add("weighted", members, _learn_weights(problem, trials)))
+    if recipe.stack:
+        fitted.append(rules.stack(members, _fit_second(recipe.stack, problem, trials, rule_seed)))
+    return assemble(recipe, problem, members, fitted)
+
+
+def assemble(
+    recipe: Recipe, problem: Problem, members: Sequence[Member], fitted: Sequence[Rule] = ()
+) -> Ensemble:
+    """The members under every rule that needs no fitting, and the `fitted` ones."""
+    every = dict(rules.plain(members, problem.classes))
+    if recipe.weights:
+        every["weighted"] = rules.add("weighted", members, np.array(recipe.weights))
+    every |= {rule.name: rule for rule in fitted}
+    default = recipe.default_rule(problem.classes > 0)
+    return Ensemble(len(problem.categories), problem.classes, tuple(members), every, default)
+
+
+def _fit_second(recipe: Recipe, problem: Problem, trials: Sequence[Trial], seed: int) -> Member:
+    rows = np.concatenate([test for _, test in trials])
+    scores = np.vstack(
+        [
+            np.hstack(
+                Program([m.scores for m in pool], len(problem.categories))(problem.matrix[test])
+            )
+            for pool, test in trials
+        ]
+    )
+    upper = replace(
+        problem,
+        matrix=scores,
+        targets=problem.targets[rows],
+        categories=(0,) * scores.shape[1],
+        units=problem.units[rows],
+        times=None if problem.times is None else problem.times[rows],
+    )
+    second = fit_ensemble(recipe, upper, np.arange(len(rows)), seed, "Fitting the second model")
+    if len(second.members) == 1 and not recipe.stack:
+        return second.members[0]
+    return second.as_member("second", "ensemble")
+
+
+def _learn_weights(problem: Problem, trials: Sequence[Trial]) -> Floats:
+    """The weights, at least 0 and adding up to 1, with the least held-out squared error."""
+    count = len(trials[0][0])
+    products = np.zeros((count, count))
+    for pool, test in trials:
+        rule = rules.add("weighted", pool)
+        assert rule.addends is not None
+        scores = np.array(Program(rule.addends, len(problem.categories))(problem.matrix[test]))
+        ideal = problem.targets[test, None]
+        if problem.classes:
+            floor = -1.0 if rule.output == "margin" else 0.0
+            ideal = np.where(ideal == np.arange(problem.classes), 1.0, floor)
+        errors = scores - ideal
+        if problem.balanced:
+            labels = problem.targets[test].astype(np.int64)
+            errors *= np.sqrt(balancing_weights(labels, np.ones(len(test))))[:, None]
+        flat = errors.reshape(count, -1)
+        products += flat @ flat.T
+    # Minimising w'Pw with sum(w) = 1 has the direction of the least squares of [root(P); 1'] w
+    # against (0, ..., 0, 1). The ridge spreads weight evenly over members that agree.
+    products = products / (np.trace(products) / count or 1.0) + 1e-3 * np.eye(count)
+    system = np.vstack([np.linalg.cholesky(products).T, np.ones(count)])
+    weights: Floats = nnls(system, np.eye(count + 1)[-1], maxiter=30 * count)[0]
+    return weights / weights.sum()

@@ -1,0 +1,111 @@
+"""Scoring a recipe on rows that neither its members nor its rule saw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..ensemble import Ensemble
+from ..evaluation import Outcomes, observe
+from .fitting import assemble, fit_ensemble
+from .members import draw_counts, fit_members, plan_members
+from .problem import Problem
+from .recipe import Recipe
+from .resampling import Split, derive_seed, enough_splits, forward_splits, splits, subsample
+
+_OUTER_FOLDS = 5
+# A score's interval is narrow enough on this many rows, and each further fold is a whole fit.
+_ENOUGH_ROWS = 4000
+_MOST_ROWS = 100_000
+_SCORING_NANOSECONDS = 3e9
+_FORWARD_SHARE = 0.2
+_FORWARD_MEMBERS = 20
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An ensemble, and rows that it never saw: what permutation importance is measured on."""
+
+    ensemble: Ensemble
+    rows: Ints
+
+
+@dataclass(frozen=True)
+class Trained:
+    """An ensemble fitted on every row, with its recipe's outcomes on held-out rows."""
+
+    recipe: Recipe
+    ensemble: Ensemble
+    outcomes: Outcomes
+    method: str
+    notes: tuple[str, ...] = ()
+    probes: tuple[Probe, ...] = ()
+
+
+def fit_and_score(recipe: Recipe, problem: Problem, seed: int) -> Trained:
+    """Scores a bag out of bag, at no further fit, and anything else by folds around all of it."""
+    bagged = all(spec.sample == "bootstrap" for spec in recipe.members)
+    if bagged and not recipe.fits_a_rule and problem.times is None:
+        trained = _out_of_bag(recipe, problem, seed)
+        if trained:
+            return trained
+    return _out_of_fold(recipe, problem, seed)
+
+
+def _out_of_bag(recipe: Recipe, problem: Problem, seed: int) -> Trained | None:
+    jobs = plan_members(recipe.members, problem, np.arange(len(problem)), seed)
+    ensemble = assemble(recipe, problem, fit_members(problem, jobs))
+    rows = _affordable(ensemble, np.arange(len(problem)), seed)
+    unseen = np.column_stack([draw_counts(problem, job)[rows] == 0 for job in jobs])
+    if not unseen.any():
+        return None
+    outcomes = observe(ensemble, problem.matrix[rows], problem.targets[rows], unseen, rows=rows)
+    return Trained(recipe, ensemble, outcomes, "out-of-bag")
+
+
+def _out_of_fold(recipe: Recipe, problem: Problem, seed: int) -> Trained:
+    rows = np.arange(len(problem))
+    every = splits(problem, rows, _OUTER_FOLDS, derive_seed(seed, "score"))
+    used = enough_splits(problem, every, _ENOUGH_ROWS)
+    parts, probes = [], []
+    for number, split in enumerate(used, 1):
+        outcomes, probe = _score_split(recipe, problem, split, seed, f"Fold {number}/{len(used)}")
+        parts.append(outcomes)
+        probes.append(probe)
+    name = "out-of-fold" if problem.times is None else "forward in time"
+    folds = f"{len(used)} of {len(every)}" if len(used) < len(every) else len(used)
+    ensemble = fit_ensemble(recipe, problem, rows, seed)
+    method = f"{name}, {folds} folds"
+    return Trained(recipe, ensemble, Outcomes.join(parts), method, probes=tuple(probes))
+
+
+def score_forward(recipe: Recipe, problem: Problem, dates: Floats, seed: int) -> Trained:
+    """Fits on the earlier dated rows and scores the latest fifth. Bags are cut, to stay quick."""
+    specs = tuple(
+        spec.model_copy(update={"count": min(spec.count, _FORWARD_MEMBERS)})
+        if spec.sample == "bootstrap"
+        else spec
+        for spec in recipe.members
+    )
+    lighter = recipe.model_copy(update={"members": specs})
+    dated = np.flatnonzero(~np.isnan(dates))
+    [split] = forward_splits(problem, dated, dates, np.array([1 - _FORWARD_SHARE]))
+    outcomes, probe = _score_split(lighter, problem, split, seed, "Forward in time")
+    method = f"forward in time, {len(probe.ensemble.members)} members"
+    return Trained(lighter, probe.ensemble, outcomes, method)
+
+
+def _score_split(
+    recipe: Recipe, problem: Problem, split: Split, seed: int, label: str
+) -> tuple[Outcomes, Probe]:
+    train, test = split
+    ensemble = fit_ensemble(recipe, problem, train, seed, label)
+    rows = _affordable(ensemble, test, seed)
+    outcomes = observe(ensemble, problem.matrix[rows], problem.targets[rows], rows=rows)
+    return outcomes, Probe(ensemble, rows)
+
+
+def _affordable(ensemble: Ensemble, rows: Ints, seed: int) -> Ints:
+    """A sample of the rows, when scoring them all would take long and tell little more."""
+    size = np.clip(_SCORING_NANOSECONDS / ensemble.cost, 2 * _ENOUGH_ROWS, _MOST_ROWS)
+    return subsample(rows, int(size), derive_seed(seed, "scored rows"))

@@ -1,0 +1,89 @@
+"""The kinds of member that a recipe can name. A new kind is one entry in `KINDS`."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from ..arrays import Array, Floats
+
+Estimator = Any
+View = Literal["tree", "dense"]
+
+
+def _fit(estimator: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
+    estimator.fit(matrix, targets, **({} if weights is None else {"sample_weight": weights}))
+
+
+def fit_tree(tree: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
+    """Fits one tree on float32 columns, which its splitter reads one at a time."""
+    matrix = np.asfortranarray(matrix, dtype=np.float32)
+    # scikit-learn finds the columns with missing values only while it validates.
+    tree.fit(matrix, targets, sample_weight=weights, check_input=bool(np.isnan(matrix).any()))
+
+
+def _fit_neighbours(knn: Estimator, matrix: Array, targets: Array, _: Floats | None) -> None:
+    knn.set_params(n_neighbors=min(knn.n_neighbors, len(matrix))).fit(matrix, targets)
+
+
+# liblinear has one random generator per process: two fits at once would draw each other's numbers.
+_LIBLINEAR = threading.Lock()
+
+
+def _fit_alone(svm: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
+    with _LIBLINEAR:
+        _fit(svm, matrix, targets, weights)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How to make and fit one kind of member."""
+
+    classifier: Callable[[], Estimator]
+    regressor: Callable[[], Estimator]
+    view: View
+    """A "tree" takes numbers and gaps as they are; "dense" needs them filled, scaled, one-hot."""
+    fit: Callable[[Estimator, Array, Array, Floats | None], None] = _fit
+    takes_weights: bool = True
+    gives_margins: bool = False
+    max_rows: int | None = None
+    """The default cap on a member's sample, for kinds whose cost grows faster than their rows."""
+
+    def build(self, classify: bool, params: Mapping[str, Any], seed: int) -> Estimator:
+        estimator = self.classifier() if classify else self.regressor()
+        if hasattr(estimator, "random_state"):
+            estimator.random_state = seed
+        return estimator.set_params(**params)
+
+
+# Unscaled features can keep libsvm's solver going for hours; scaled ones need far fewer steps.
+_SVM_STEPS = 2_000_000
+
+KINDS: dict[str, Kind] = {
+    "tree": Kind(DecisionTreeClassifier, DecisionTreeRegressor, "tree", fit=fit_tree),
+    "svm": Kind(
+        partial(SVC, max_iter=_SVM_STEPS),
+        partial(SVR, max_iter=_SVM_STEPS),
+        "dense",
+        gives_margins=True,
+        max_rows=10_000,
+    ),
+    "linear-svm": Kind(LinearSVC, LinearSVR, "dense", fit=_fit_alone, gives_margins=True),
+    "linear": Kind(partial(LogisticRegression, max_iter=300), Ridge, "dense"),
+    "knn": Kind(
+        # The engine does the searching, so scikit-learn need not build an index.
+        partial(KNeighborsClassifier, algorithm="brute"),
+        partial(KNeighborsRegressor, algorithm="brute"),
+        "dense",
+        fit=_fit_neighbours,
+        takes_weights=False,
+        max_rows=50_000,
+    ),
+}

@@ -1,0 +1,147 @@
+"""Fitting members: each on its own sample, with a seed that is fixed before any is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn import config_context
+
+from ..arrays import Floats, Ints
+from ..engine import chain, constant, scale
+from ..ensemble import Member
+from ..errors import InputError
+from .compile import compile_member
+from .kinds import KINDS, Kind
+from .preparation import centre_and_spread, prepare
+from .problem import Problem
+from .recipe import MemberSpec, member_ids
+from .resampling import (
+    balancing_weights,
+    bootstrap,
+    derive_seed,
+    number_units,
+    splits,
+    subsample,
+    thin_classes,
+)
+from .tasks import run_tasks
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that a member may draw from."""
+
+    rows: Ints
+    units: Ints
+    """Those rows' units, numbered from 0."""
+    seed: int
+    held_out: Ints | None = None
+    """The fold that was kept back, for a member of sample "folds"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One member to fit."""
+
+    spec: MemberSpec
+    id: str
+    seed: int
+    sample: Sample
+
+    @property
+    def max_rows(self) -> int | None:
+        return self.spec.max_rows or KINDS[self.spec.kind].max_rows
+
+
+def plan_members(specs: Sequence[MemberSpec], problem: Problem, rows: Ints, seed: int) -> list[Job]:
+    def sample_of(part: Ints, held_out: Ints | None = None) -> Sample:
+        return Sample(part, number_units(problem, part), derive_seed(seed, "sample"), held_out)
+
+    whole = [sample_of(rows)]
+    folded = {
+        count: [sample_of(*s) for s in splits(problem, rows, count, derive_seed(seed, "folds"))]
+        for count in {spec.count for spec in specs if spec.sample == "folds"}
+    }
+    jobs = []
+    for spec in specs:
+        # A tiny table can have fewer folds than members; they are then used in turn.
+        samples = folded[spec.count] if spec.sample == "folds" else whole
+        for number, id_ in enumerate(member_ids(spec)):
+            own_seed = derive_seed(seed, str(spec.name), number)
+            jobs.append(Job(spec, id_, own_seed, samples[number % len(samples)]))
+    return jobs
+
+
+def fit_members(problem: Problem, jobs: Sequence[Job], label: str = "Fitting") -> list[Member]:
+    return run_tasks(fit_member, problem, jobs, label)
+
+
+def fit_member(problem: Problem, job: Job) -> Member:
+    """Prepares, fits and compiles one member. The result depends on nothing but the arguments."""
+    kind, classify = KINDS[job.spec.kind], problem.classes > 0
+    rows, weights = _draw(problem, job, kind)
+    targets = problem.targets[rows]
+    params = job.spec.settings(classify)
+    if classify and targets.min() == targets.max():
+        return _constant_member(job, kind, problem.classes, int(targets[0]))
+
+    prepared = prepare(problem, rows, kind.view, job.spec.scale)
+    rescale = not classify and kind.view == "dense" and job.spec.scale
+    if rescale:
+        centre, spread = centre_and_spread(targets)
+        targets = (targets - centre) / spread
+    estimator = kind.build(classify, params, job.seed)
+    try:
+        # The recipe's parameters were checked once, before any member was fitted.
+        with config_context(skip_parameter_validation=True):
+            labels = targets.astype(np.int64) if classify else targets
+            kind.fit(estimator, prepared.matrix, labels, weights)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"member {job.id!r} cannot be fitted: {error}") from error
+
+    member = compile_member(estimator, job.id, classes=problem.classes, before=prepared.node)
+    if rescale:
+        in_units = chain(member.scores, scale(float(-centre / spread), float(1 / spread)))
+        member = replace(member, scores=in_units, vote=in_units)
+    return replace(member, kind=job.spec.kind, params=params)
+
+
+def draw_counts(problem: Problem, job: Job) -> Ints:
+    """How often a bagged member draws each row of its sample. Rows at 0 are out of its bag."""
+    # A balanced sample is cut to size class by class, after the draw.
+    return bootstrap(job.sample.units, None if problem.balanced else job.max_rows, job.seed)
+
+
+def _draw(problem: Problem, job: Job, kind: Kind) -> tuple[Ints, Floats | None]:
+    """The member's rows and their weights. A weight stands for repeats, and fits faster."""
+    bagged = job.spec.sample == "bootstrap"
+    seed = derive_seed(job.seed, "cut") if bagged else job.sample.seed
+    counts = draw_counts(problem, job) if bagged else np.ones(len(job.sample.rows), np.int64)
+    kept = np.flatnonzero(counts)
+    too_many = job.max_rows is not None and len(kept) > job.max_rows
+    if problem.balanced and (bagged or too_many or not kind.takes_weights):
+        # Weights alone hardly move a member that fits every row, such as a full tree.
+        labels = problem.targets[job.sample.rows[kept]].astype(np.int64)
+        kept = kept[thin_classes(labels, job.max_rows, seed)]
+    elif too_many:
+        kept = subsample(kept, job.max_rows, seed)
+    rows, counts = job.sample.rows[kept], counts[kept]
+    if job.spec.repeat_rows or not kind.takes_weights:
+        return np.repeat(rows, counts), None
+    weights = counts.astype(np.float64)
+    if problem.balanced:
+        return rows, balancing_weights(problem.targets[rows].astype(np.int64), weights)
+    return rows, weights if bagged else None
+
+
+def _constant_member(job: Job, kind: Kind, classes: int, label: int) -> Member:
+    scores = np.full(classes, -1.0 if kind.gives_margins else 0.0)
+    scores[label] = 1.0
+    return Member(
+        job.id,
+        job.spec.kind,
+        "margin" if kind.gives_margins else "probability",
+        constant(scores),
+        constant([float(label)]),
+        job.spec.settings(True),
+    )

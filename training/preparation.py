@@ -1,0 +1,95 @@
+"""What stands between the encoded table and a member, fitted on that member's own rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..engine import Node, chain, columns, concat, encode, impute, link, run, scale
+from .category_effects import category_effects
+from .kinds import View
+from .problem import Problem
+
+# A column with more categories than this is read through their effect on the target. A dense
+# member also gets this many one-hot columns, for the commonest.
+FEW_CATEGORIES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    node: Node | None
+    """Maps the encoded table to the member's inputs; None when they are the same."""
+    matrix: Floats
+    """The inputs to fit on."""
+
+
+def prepare(problem: Problem, rows: Ints, view: View, scaled: bool) -> Prepared:
+    matrix = problem.matrix[rows]
+    if view == "tree":
+        plain = _tree_columns(problem.categories)
+    else:
+        plain = _dense_columns(matrix, problem.categories, scaled)
+    parts = [plain] if plain else []
+    blocks = [run(plain, matrix)] if plain else []
+    for slot, count in enumerate(problem.categories):
+        if count > FEW_CATEGORIES:
+            lookup, cross_fitted = category_effects(problem, rows, slot)
+            parts.append(chain(columns([slot]), lookup))
+            blocks.append(cross_fitted)
+    if not parts:
+        return Prepared(None, matrix)
+    if len(parts) == 1:
+        return Prepared(parts[0], blocks[0])
+    return Prepared(concat(*parts), np.hstack(blocks))
+
+
+def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
+    """Means and deviations along the rows. A column that is constant but for rounding gets 1."""
+    centre, spread = values.mean(axis=0), values.std(axis=0)
+    return centre, np.where(spread > 1e-12 * np.abs(centre), spread, 1.0)
+
+
+def _tree_columns(categories: tuple[int, ...]) -> Node | None:
+    """Numbers as they are and categories by index, with an unseen category as missing."""
+    if not any(categories):
+        return None
+    numbers = [slot for slot, count in enumerate(categories) if count == 0]
+    parts = [columns(numbers)] if numbers else []
+    for slot, count in enumerate(categories):
+        if 0 < count <= FEW_CATEGORIES:
+            codes = np.arange(count, dtype=np.float64)
+            lookup = encode(codes, np.zeros(count + 2, np.int64), [*codes, np.nan, np.nan], 1)
+            parts.append(chain(columns([slot]), lookup))
+    return concat(*parts) if parts else None
+
+
+def _dense_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> Node:
+    """Filled and scaled numbers, a flag for each that has gaps, and one-hot categories."""
+    numbers = [slot for slot, count in enumerate(categories) if count == 0]
+    parts = []
+    if numbers:
+        values = matrix[:, numbers]
+        gaps = np.isnan(values)
+        means = np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+        steps = [impute(means)]
+        if len(numbers) < len(categories):
+            steps.insert(0, columns(numbers))
+        if scaled:
+            steps.append(scale(*centre_and_spread(np.where(gaps, means, values))))
+        parts.append(chain(*steps))
+        if gaps.any():
+            parts.append(chain(columns(np.array(numbers)[gaps.any(axis=0)]), link("isnan")))
+    for slot, count in enumerate(categories):
+        if count:
+            parts.append(chain(columns([slot]), _one_hot_commonest(matrix[:, slot], count)))
+    return parts[0] if len(parts) == 1 else concat(*parts)
+
+
+def _one_hot_commonest(codes: Floats, count: int) -> Node:
+    """A column for each common category, and for gaps if any. Other values are all zeros."""
+    gaps = np.isnan(codes)
+    sizes = np.bincount(codes[~gaps].astype(np.int64), minlength=count)
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:FEW_CATEGORIES])
+    positions = [*range(len(kept)), -1, len(kept) if gaps.any() else -1]
+    width = len(kept) + int(gaps.any())
+    return encode(kept.astype(np.float64), positions, np.ones(len(positions)), width)

@@ -1,0 +1,28 @@
+"""The encoded table that members are fitted on."""
+
+from dataclasses import dataclass
+
+from ..arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A whole table. Folds and samples are arrays of row positions, so tasks share one copy."""
+
+    matrix: Floats
+    """Row by slot. NaN is missing, and a category is its index."""
+    targets: Floats
+    """Class indices, or values."""
+    classes: int
+    """The number of classes; 0 for regression."""
+    categories: tuple[int, ...]
+    """The number of categories of each slot; 0 for a number."""
+    units: Ints
+    """Rows with the same code (a group, identical rows) stay together in every sample and fold."""
+    times: Floats | None = None
+    """When given, every fold is scored on rows later than those it was fitted on."""
+    balanced: bool = False
+    """Whether every class counts the same, however few its rows."""
+
+    def __len__(self) -> int:
+        return len(self.targets)

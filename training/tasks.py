@@ -1,0 +1,64 @@
+"""Running fits through joblib, with progress on standard error."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LONG_SECONDS = 600
+_shows_progress = ContextVar("shows_progress", default=False)
+
+
+@contextmanager
+def working(jobs: int | None, progress: bool) -> Iterator[None]:
+    """The setting of a run: `jobs` fits at a time (default: a core each), one thread a fit.
+
+    One BLAS thread also keeps sums in one order, so results do not depend on `jobs`.
+    """
+    token = _shows_progress.set(progress)
+    try:
+        with parallel_config(n_jobs=jobs or -1), threadpool_limits(1), warnings.catch_warnings():
+            # Neither concerns the user: held-out scores judge a member, converged or not.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            yield
+    finally:
+        _shows_progress.reset(token)
+
+
+def run_tasks(
+    function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], label: str
+) -> list[Result]:
+    """`function(shared, item)` for each item, in order.
+
+    Threads are the default, since scikit-learn's solvers release the GIL; a joblib backend
+    that the caller has chosen takes their place.
+    """
+    parallel = Parallel(prefer="threads", return_as="generator")
+    pending = parallel(delayed(function)(shared, item) for item in items)
+    hidden = not (_shows_progress.get() and sys.stderr.isatty())
+    results: list[Result] = []
+    started, warned = time.monotonic(), False
+    for result in tqdm(pending, label, len(items), leave=False, disable=hidden, delay=0.3):
+        results.append(result)
+        remaining = (time.monotonic() - started) * (len(items) / len(results) - 1)
+        if remaining > _LONG_SECONDS and not warned:
+            warned = True
+            tqdm.write(
+                f"{label}: up to {remaining / 60:.0f} more minutes. Fewer --members, or max_rows "
+                "in a recipe file, would shorten it.",
+                file=sys.stderr,
+            )
+    return results

@@ -1,0 +1,59 @@
+"""Finding the rows that must stay on one side of a score: a group's, and copies of a row."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ..arrays import Floats, Ints
+
+# A table with fewer distinct rows than this repeats them by its nature, and could not be folded.
+_FEWEST_PATTERNS = 20
+# Rows are copies when they repeat this many times more often than chance would have it.
+_BEYOND_CHANCE = 10
+
+
+def find_twins(matrix: Floats, targets: Floats) -> Ints:
+    """A code per row, shared by identical rows.
+
+    Rows that merely coincide, as in a table of a few yes/no columns, are separate observations
+    and keep codes of their own: holding out every row of a common pattern would score the model
+    on a question that it will never be asked.
+    """
+    own = np.arange(len(matrix))
+    _, first, patterns, sizes = np.unique(
+        _hash_rows(matrix), return_index=True, return_inverse=True, return_counts=True
+    )
+    repeated = np.flatnonzero(sizes[patterns] > 1)
+    if len(repeated) == 0 or len(sizes) < _FEWEST_PATTERNS:
+        return own
+    # How many rows would be expected to match each of these, were the columns independent.
+    expected = np.full(len(repeated), float(len(matrix)))
+    for column in [*matrix.T, targets]:
+        ordered, values = np.sort(column), column[repeated]
+        matches = np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+        expected *= matches / len(matrix)
+    copied = np.zeros(len(sizes), bool)
+    copied[patterns[repeated[sizes[patterns[repeated]] > _BEYOND_CHANCE * expected]]] = True
+    return np.where(copied[patterns], first[patterns], own)
+
+
+def join_units(twins: Ints, groups: Ints | None) -> Ints:
+    """Codes under which both twins and groups stay whole."""
+    if groups is None:
+        return twins
+    size = len(twins)
+    links = coo_array((np.ones(size), (twins, size + groups)), (size + groups.max() + 1,) * 2)
+    components: Ints = connected_components(links, directed=False)[1].astype(np.int64)
+    return components[twins]
+
+
+def _hash_rows(matrix: Floats) -> Ints:
+    """64 bits a row. A collision would only keep two rows together for no reason."""
+    hashes = np.zeros(len(matrix), np.uint64)
+    for column in matrix.T:
+        # Adding zero turns -0.0 into 0.0; no cell is infinite, so that can stand for any NaN.
+        hashes ^= np.nan_to_num(column + 0.0, nan=np.inf).view(np.uint64)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes.view(np.int64)
