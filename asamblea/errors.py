@@ -9,6 +9,17 @@ class InputError(AsambleaError, ValueError):
     """A table, row, option or recipe is not valid."""
 
 
+class RowError(InputError):
+    """One row cannot be answered. Whoever split the rows into blocks renumbers it."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(row, cause)
+        self.row, self.cause = row, cause
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.cause}"
+
+
 class UnreadableError(InputError):
     """The bytes are not in the format that they claim."""
 

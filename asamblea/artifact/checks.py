@@ -1,0 +1,67 @@
+"""What a model must pass before it is stored or served: sound structure, and the same answers."""
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..engine import Node
+from ..engine.plan import Plan
+from ..ensemble import Ensemble
+from ..errors import ArtifactError
+from ..schema import Schema
+
+_PROBES = 4
+_TOLERANCE = 1e-6  # processors with and without fused multiply-add round differently
+
+
+def check_structure(ensemble: Ensemble) -> None:
+    """Every node is valid for its inputs, and gives as many columns as its role needs."""
+    outputs, size = max(ensemble.classes, 1), len(ensemble.members)
+    roles: list[tuple[Node | None, int]] = []
+    for member in ensemble.members:
+        roles += [(member.scores, outputs), (member.vote, 1)]
+    for rule in ensemble.rules.values():
+        roles += [(rule.scores, outputs), (rule.choice, 1), (rule.probabilities, outputs)]
+        roles += [(addend, outputs) for addend in rule.addends or ()]
+        roles.append((rule.conformal.difficulty if rule.conformal else None, 1))
+        if rule.addends is not None and (len(rule.addends) != size or rule.weights is None):
+            raise ArtifactError(f"rule {rule.name!r} lacks a term for each member")
+        if rule.weights is not None and rule.weights.shape != (size,):
+            raise ArtifactError(f"rule {rule.name!r} lacks a weight for each member")
+        if rule.conformal and rule.conformal.residuals.ndim != 1:
+            raise ArtifactError(f"the residuals of rule {rule.name!r} have the wrong shape")
+    plan = Plan(ensemble.width)
+    try:
+        for node, width in roles:
+            if node is not None:
+                node.require(len(plan.add(node, plan.input)) == width, f"its width is not {width}")
+    except RecursionError as error:
+        raise ArtifactError("the model is nested too deeply") from error
+
+
+def make_probes(schema: Schema, ensemble: Ensemble) -> list[Array]:
+    """Invented inputs, scattered around the schema's example, followed by their answers."""
+    random = np.random.default_rng(0)
+    centre = np.nan_to_num(schema.encode([schema.example()]).matrix)
+    inputs = centre + (np.abs(centre) + 1) / 2 * random.normal(size=(_PROBES, schema.width))
+    for place, slot in enumerate(schema.slots):
+        if slot.categories:
+            inputs[:, place] = random.integers(slot.categories, size=_PROBES)
+    return [inputs, *_answers(ensemble, inputs)]
+
+
+def check_probes(ensemble: Ensemble, probes: list[Array]) -> None:
+    inputs, *stored = probes
+    if inputs.shape != (_PROBES, ensemble.width):
+        raise ArtifactError("its probe inputs have the wrong shape")
+    found = _answers(ensemble, inputs)
+    if len(found) != len(stored) or not all(
+        new.shape == old.shape and np.allclose(new, old, _TOLERANCE, _TOLERANCE, equal_nan=True)
+        for new, old in zip(found, stored, strict=True)
+    ):
+        raise ArtifactError("it no longer gives its stored answers to its probe inputs")
+
+
+def _answers(ensemble: Ensemble, inputs: Floats) -> list[Floats]:
+    """Each rule's probabilities or scores, and then the votes."""
+    nodes = [rule.probabilities or rule.scores for rule in ensemble.rules.values()]
+    return [ensemble.run([node], inputs)[0] for node in (*nodes, ensemble.votes)]

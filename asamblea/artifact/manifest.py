@@ -1,0 +1,172 @@
+"""The manifest: a model as JSON, with its nodes and arrays in tables that share equal entries."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+
+from ..arrays import Array
+from ..conformal import Conformal
+from ..engine import Node
+from ..engine.node import digest
+from ..ensemble import Ensemble, Member, Output, Rule
+from ..errors import ArtifactError
+from ..model import Model
+from ..schema import Schema
+from .container import DTYPES
+
+Index = NonNegativeInt  # into the table of nodes, or of arrays
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
+
+
+class _Member(_Entry):
+    id: str
+    kind: str
+    output: Output
+    scores: Index
+    vote: Index
+    params: dict[str, Any]
+
+
+class _Rule(_Entry):
+    name: str
+    output: Output
+    scores: Index
+    weights: Index | None
+    addends: list[Index] | None
+    choice: Index | None
+    calibration: Index | None
+    residuals: Index | None
+    difficulty: Index | None
+
+
+class Manifest(_Entry):
+    model_schema: Schema = Field(alias="schema")
+    members: list[_Member] = Field(min_length=1)
+    rules: list[_Rule] = Field(min_length=1)
+    default: str
+    probes: list[Index] = Field(min_length=1)  # arrays: inputs, then their answers
+    report: dict[str, Any]
+    provenance: dict[str, Any]
+    nodes: list[tuple[str, dict[str, str | int], dict[str, Index], list[Index]]]  # children first
+    arrays: list[tuple[str, list[NonNegativeInt]]]  # dtype and shape, in their pool's order
+
+
+class _Tables:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.arrays: list[Array] = []
+        self._places: dict[bytes, int] = {}
+
+    def array(self, array: Array | None) -> Any:
+        if array is None:
+            return None
+        place = self._places.setdefault(digest(array), len(self.arrays))
+        if place == len(self.arrays):
+            self.arrays.append(array)
+        return place
+
+    def node(self, node: Node | None) -> Any:
+        if node is None:
+            return None
+        if node.digest not in self._places:
+            arrays = {name: self.array(array) for name, array in node.arrays.items()}
+            children = [self.node(child) for child in node.children]
+            self._places[node.digest] = len(self.nodes)
+            self.nodes.append((node.kind, dict(node.params), arrays, children))
+        return self._places[node.digest]
+
+
+def describe(model: Model, probes: list[Array]) -> tuple[Manifest, dict[str, Array]]:
+    """A model as its manifest and one flat pool of numbers for each dtype."""
+    tables = _Tables()
+    members = [
+        _Member(
+            id=member.id,
+            kind=member.kind,
+            output=member.output,
+            scores=tables.node(member.scores),
+            vote=tables.node(member.vote),
+            params=dict(member.params),
+        )
+        for member in model.ensemble.members
+    ]
+    rules = [
+        _Rule(
+            name=rule.name,
+            output=rule.output,
+            scores=tables.node(rule.scores),
+            weights=tables.array(rule.weights),
+            addends=None if rule.addends is None else [tables.node(a) for a in rule.addends],
+            choice=tables.node(rule.choice),
+            calibration=tables.node(rule.calibration),
+            residuals=tables.array(rule.conformal.residuals if rule.conformal else None),
+            difficulty=tables.node(rule.conformal.difficulty if rule.conformal else None),
+        )
+        for rule in model.ensemble.rules.values()
+    ]
+    stored_probes = [tables.array(probe) for probe in probes]
+    manifest = Manifest(
+        schema=model.schema,
+        members=members,
+        rules=rules,
+        default=model.ensemble.default,
+        probes=stored_probes,
+        report=model.report,
+        provenance=model.provenance,
+        nodes=tables.nodes,
+        arrays=[(array.dtype.str[1:], list(array.shape)) for array in tables.arrays],
+    )
+    pools = {
+        name: np.concatenate(
+            [np.empty(0, name), *(a.ravel() for a in tables.arrays if a.dtype == name)]
+        )
+        for name in DTYPES
+    }
+    return manifest, pools
+
+
+def restore(manifest: Manifest, pools: dict[str, Array]) -> tuple[Model, list[Array]]:
+    """The model and its probes. Nothing in its nodes has been checked yet."""
+    try:
+        arrays, used = [], dict.fromkeys(DTYPES, 0)
+        for name, shape in manifest.arrays:
+            start, used[name] = used[name], used[name] + math.prod(shape)
+            arrays.append(pools[name][start : used[name]].reshape(shape))
+        nodes: list[Node] = []
+        for kind, params, places, children in manifest.nodes:
+            own = {name: arrays[place] for name, place in places.items()}
+            nodes.append(Node(kind, params, own, tuple(nodes[child] for child in children)))
+        members = tuple(
+            Member(m.id, m.kind, m.output, nodes[m.scores], nodes[m.vote], m.params)
+            for m in manifest.members
+        )
+        rules = {rule.name: _restore_rule(rule, nodes, arrays) for rule in manifest.rules}
+        schema, default = manifest.model_schema, rules[manifest.default].name
+        probes = [arrays[place] for place in manifest.probes]
+    except (LookupError, ValueError) as error:
+        raise ArtifactError("its manifest refers to a node or array that it lacks") from error
+    ensemble = Ensemble(schema.width, len(schema.target.classes), members, rules, default)
+    return Model(schema, ensemble, manifest.report, manifest.provenance), probes
+
+
+def _restore_rule(rule: _Rule, nodes: list[Node], arrays: list[Array]) -> Rule:
+    def node(place: int | None) -> Node | None:
+        return None if place is None else nodes[place]
+
+    return Rule(
+        rule.name,
+        rule.output,
+        nodes[rule.scores],
+        None if rule.weights is None else arrays[rule.weights],
+        None if rule.addends is None else tuple(nodes[addend] for addend in rule.addends),
+        node(rule.choice),
+        node(rule.calibration),
+        None
+        if rule.residuals is None
+        else Conformal(arrays[rule.residuals], node(rule.difficulty)),
+    )

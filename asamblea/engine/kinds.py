@@ -1,0 +1,20 @@
+"""Every kind of node that computes. A new kind is one module and one line here."""
+
+from .affine import AFFINE
+from .encoding import ENCODE
+from .forest import TREES
+from .kernel import KERNEL
+from .links import LINK
+from .neighbours import NEIGHBOURS
+from .node import Kind
+from .transforms import ADJUST
+
+KINDS: dict[str, Kind] = {
+    "adjust": ADJUST,
+    "affine": AFFINE,
+    "encode": ENCODE,
+    "kernel": KERNEL,
+    "link": LINK,
+    "neighbours": NEIGHBOURS,
+    "trees": TREES,
+}

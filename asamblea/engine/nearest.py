@@ -1,0 +1,121 @@
+"""Exact nearest-neighbour search in a tree of bounding boxes, 16 wide at every level.
+
+Level 0 is the points, in panels. Each panel of a higher level holds the boxes around 16 panels of
+the level below. With many features few boxes can be skipped, and the search becomes a plain scan.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..arrays import Floats, Ints
+from .jit import inline, jit
+from .lanes import LANES, at_least, at_most, fma, load, magnitude, panels, splat, store
+from .node import Packer, ints
+
+_DEEPEST = 16  # levels; 16¹⁶ points are more than memory holds
+_FAR = float(np.finfo(np.float64).max)  # padding is at infinity, which is further still
+
+
+def spatial_order(points: Floats) -> Ints:
+    """An order in which each aligned run of 16, 32, 64, … points is a cell of a k-d tree."""
+    count = len(points)
+    order = np.arange(count)
+    size = 1 << max(count - 1, 1).bit_length()
+    while size > LANES:
+        placed, starts = points[order], np.arange(0, count, size)
+        spread = np.add.reduceat(placed**2, starts)
+        spread -= np.add.reduceat(placed, starts) ** 2 / np.diff(starts, append=count)[:, None]
+        keys = np.full(len(starts) * size, np.inf)
+        keys[:count] = placed[np.arange(count), np.repeat(spread.argmax(axis=1), size)[:count]]
+        order = order[(keys.reshape(-1, size).argsort(axis=1) + starts[:, None]).ravel()[:count]]
+        size //= 2
+    return order
+
+
+def add_index(points: Floats, rows: Ints, numbers: Packer, indices: Packer) -> int:
+    """Pack a search tree, and give the place of its header: row numbers, top level, each level."""
+    levels = [numbers.add(panels(points, np.inf))]
+    low = high = points
+    while len(low) > LANES:
+        starts = np.arange(0, len(low), LANES)
+        low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+        corners = np.stack([low, high], axis=2).reshape(len(low), -1)
+        levels.append(numbers.add(panels(corners, np.inf)))
+    return indices.add(ints([indices.add(rows), len(levels) - 1, *levels]))
+
+
+@jit
+def room_to_search() -> Any:
+    """One panel's distances, and a stack of the panels still to visit with their lower bounds."""
+    return np.empty(LANES), np.empty(_DEEPEST * LANES), np.empty(_DEEPEST * LANES, np.int64)
+
+
+@inline
+def search(
+    query: Floats,
+    p: int,
+    data: Floats,
+    tables: Ints,
+    index: int,
+    room: Any,
+    distances: Floats,
+    nearest: Ints,
+) -> None:
+    """Fill `nearest` with row numbers, closest first, and `distances` with distances to the p."""
+    found, bounds, stack = room
+    for rank in range(len(nearest)):
+        distances[rank] = np.inf
+    reach = _FAR
+    bounds[0], stack[0], height = 0.0, tables[index + 1], 1
+    while height:
+        height -= 1
+        if bounds[height] > reach:
+            continue
+        panel, level = stack[height] >> 4, stack[height] & 15
+        gaps = _measure_panel(query, p, data, tables[index + 2 + level], panel, level > 0)
+        store(found, 0, gaps)
+        close, bottom = at_most(gaps, reach), height
+        while close:
+            lane = trailing_zeros(close)
+            close &= close - 1
+            child = panel * LANES + lane
+            if level == 0:
+                _keep_if_nearer(found[lane], tables[tables[index] + child], distances, nearest)
+                reach = min(reach, distances[-1])
+                continue
+            place = height  # the closest box ends on top
+            while place > bottom and bounds[place - 1] < found[lane]:
+                bounds[place], stack[place] = bounds[place - 1], stack[place - 1]
+                place -= 1
+            bounds[place], stack[place] = found[lane], child << 4 | level - 1
+            height += 1
+
+
+@inline
+def _measure_panel(query: Floats, p: int, data: Floats, start: int, panel: int, boxes: bool) -> Any:
+    """A box and a point go through the same sum, so a box is never further than a point in it."""
+    result = splat(0.0)
+    stride = 2 * LANES if boxes else LANES
+    for feature in range(len(query)):
+        place = start + (panel * len(query) + feature) * stride
+        gap = load(data, place) - query[feature]
+        if boxes:
+            gap = at_least(at_least(gap, splat(query[feature]) - load(data, place + LANES)), 0.0)
+        result = fma(gap, gap, result) if p == 2 else result + magnitude(gap)
+    return result
+
+
+@inline
+def _keep_if_nearer(distance: float, row: int, distances: Floats, nearest: Ints) -> None:
+    place = last = len(nearest)
+    while place > 0 and (
+        distance < distances[place - 1]
+        or (distance == distances[place - 1] and row < nearest[place - 1])
+    ):
+        place -= 1
+        if place + 1 < last:
+            distances[place + 1], nearest[place + 1] = distances[place], nearest[place]
+    if place < last:
+        distances[place], nearest[place] = distance, row

@@ -1,0 +1,123 @@
+"""The node, which is all that an artifact stores, and what a kind of node must provide."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..arrays import Array, Floats, Ints
+from ..errors import ArtifactError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """A map from a float64 matrix to another, as plain data."""
+
+    kind: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    children: tuple["Node", ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} node, {len(self.children)} children>"
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for nodes of equal content, so that they are stored once and run once."""
+        whole = hashlib.sha256(repr((self.kind, dict(self.params), list(self.arrays))).encode())
+        for array in self.arrays.values():
+            whole.update(digest(array))
+        for child in self.children:
+            whole.update(child.digest)
+        return whole.digest()
+
+    def require(self, condition: object, what: str) -> None:
+        """Refuse the node unless the condition holds. Kernels check nothing themselves."""
+        if not condition:
+            raise ArtifactError(f"a node of kind {self.kind!r} is invalid: {what}")
+
+    def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> Array:
+        """The named array, checked against a dtype and a shape in which None is any length."""
+        self.require(name in self.arrays, f"it has no array {name!r}")
+        array = self.arrays[name]
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+        )
+        self.require(fits and array.dtype == dtype, f"{name!r} has the wrong type or shape")
+        return array
+
+    def count(self, name: str, low: int = 0, high: int = 1 << 24) -> int:
+        """The named parameter, checked to be a whole number within bounds."""
+        value = self.params.get(name)
+        self.require(type(value) is int and low <= value <= high, f"{name!r} is out of range")
+        return int(self.params[name])
+
+
+class Job(NamedTuple):
+    """One use of a node within a fused step."""
+
+    node: Node
+    inputs: Ints  # the columns of the step's input that the node reads
+    offset: int  # the first column of the step's output that it writes
+    weight: float  # 1, unless the kind is additive
+
+
+@dataclass(frozen=True)
+class Step:
+    run: Callable[[Floats], Floats]
+    cost: float  # roughly nanoseconds a row; it decides when threads are worth their start
+
+
+class Kind(NamedTuple):
+    """What the planner needs to know of a kind of node that computes."""
+
+    # Checks a node against its number of inputs, and gives its number of outputs.
+    measure: Callable[[Node, int], int]
+    # Builds the one call that runs all the jobs, given the width of their joint output.
+    fuse: Callable[[Sequence[Job], int], Step]
+    # Whether jobs add weight × output in their order, so that a sum's terms can share an offset.
+    additive: bool = False
+
+
+def digest(array: Array) -> bytes:
+    hashed = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    hashed.update(np.ascontiguousarray(array).reshape(-1).data)
+    return hashed.digest()
+
+
+def floats(values: ArrayLike) -> Floats:
+    """A copy of the values, with at least one dimension, in the layout that kernels take."""
+    return np.array(values, dtype=np.float64, order="C", ndmin=1)
+
+
+def ints(values: ArrayLike) -> Ints:
+    return np.array(values, dtype=np.int64, order="C", ndmin=1)
+
+
+def within(indices: Array, low: int, stop: int) -> bool:
+    return indices.size == 0 or bool(low <= indices.min() and indices.max() < stop)
+
+
+class Packer:
+    """Lays arrays end to end, so that one kernel call can reach those of every member."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._parts = [np.empty(0, dtype)]
+        self._size = 0
+
+    def add(self, array: Array) -> int:
+        """Append the array, and give the index at which it starts."""
+        self._parts.append(array.reshape(-1))
+        self._size += array.size
+        return self._size - array.size
+
+    def packed(self) -> Array:
+        """All the arrays, starting on a cache line so that no vector load straddles two."""
+        dtype = self._parts[0].dtype
+        room = np.empty(self._size + 64, dtype)
+        start = -room.ctypes.data % 64 // dtype.itemsize
+        return np.concatenate(self._parts, out=room[start : start + self._size], casting="unsafe")

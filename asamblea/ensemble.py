@@ -1,0 +1,279 @@
+"""Members plus rules, answering on encoded matrices with class indices."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from .arrays import Array, Bools, Floats, Ints
+from .conformal import Conformal
+from .engine import Node, Program, chain, concat, link
+from .engine.jit import jit
+from .errors import InputError, RowError
+
+Output = Literal["probability", "margin", "share", "value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`scores` gives a column for every class, or one value. `vote` gives a class index or value.
+
+    Margins are clipped to [−1, 1]. The vote is the member's own prediction, before any clipping.
+    """
+
+    id: str
+    kind: str
+    output: Output
+    scores: Node
+    vote: Node
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One way to combine the members. Its nodes read the encoded features, but for `calibration`.
+
+    An additive rule has weights that sum to 1 and an addend for each member, and its scores are
+    the weighted mean of those: so it can also be applied to only some of the members.
+    """
+
+    name: str
+    output: Output
+    scores: Node
+    weights: Floats | None = None
+    addends: tuple[Node, ...] | None = None
+    choice: Node | None = None  # the class index, where that is not the highest score's
+    calibration: Node | None = None  # from scores to probabilities
+    conformal: Conformal | None = None
+
+    @cached_property
+    def probabilities(self) -> Node | None:
+        """None for values, and for margins that nothing calibrated."""
+        if self.calibration is not None:
+            return chain(self.scores, self.calibration)
+        return self.scores if self.output in ("probability", "share") else None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a caller wants to know of each row, beyond its prediction."""
+
+    rule: str | None = None
+    probabilities: bool = False
+    coverage: float | None = None
+    threshold: float | None = None
+    positive: Any = None  # a label for a Model, a class index for an Ensemble
+    votes: bool = False
+    scores: bool = False
+
+
+@dataclass(slots=True)
+class Answer:
+    """From an Ensemble, predictions and votes are class indices; from a Model, they are labels."""
+
+    rule: str
+    predictions: Array
+    probabilities: Floats | None = None  # row × class
+    intervals: Floats | None = None  # row × 2
+    sets: Bools | None = None  # row × class
+    votes: Array | None = None  # row × member
+    scores: Floats | None = None  # row × member × class, or × 1
+    agreement: Floats | None = None  # with votes: the share of them that match the prediction
+    spread: Floats | None = None  # with votes, for values: their standard deviation
+
+
+PREDICT = Question()
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    width: int
+    classes: int  # 0 for regression
+    members: Sequence[Member]
+    rules: Mapping[str, Rule]
+    default: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # no programs
+
+    @cached_property
+    def votes(self) -> Node:
+        return concat(*(member.vote for member in self.members))
+
+    @cached_property
+    def scores(self) -> Node:
+        return concat(*(member.scores for member in self.members))
+
+    @cached_property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one row's prediction takes."""
+        return self.program(self._nodes(self.rule(), PREDICT)).cost
+
+    @cached_property
+    def _programs(self) -> dict[tuple[bytes, ...], Program]:
+        return {}
+
+    @cached_property
+    def _plain(self) -> dict[str, Program]:
+        """Each rule's program for predictions alone, found without building a key."""
+        return {}
+
+    def rule(self, name: str | None = None) -> Rule:
+        rule = self.rules.get(self.default if name is None else name)
+        if rule is None:
+            raise InputError(f"this model has no rule {name!r:.80}; it has {', '.join(self.rules)}")
+        return rule
+
+    def program(self, nodes: Sequence[Node]) -> Program:
+        key = tuple([node.digest for node in nodes])
+        if key not in self._programs:
+            self._programs[key] = Program(nodes, self.width)
+        return self._programs[key]
+
+    def run(self, nodes: Sequence[Node], matrix: Floats) -> list[Floats]:
+        return self.program(nodes)(matrix)
+
+    def as_member(self, id: str, kind: str) -> Member:
+        """This ensemble under its default rule, as one member of another."""
+        rule = self.rule()
+        vote = rule.choice or (chain(rule.scores, link("argmax")) if self.classes else rule.scores)
+        output = "probability" if rule.output == "share" else rule.output
+        params = {"members": len(self.members), "rule": rule.name}
+        return Member(id, kind, output, rule.scores, vote, params)
+
+    def predict(self, matrix: Floats, rule_name: str | None = None) -> Array:
+        rule = self.rule(rule_name)
+        if rule.name not in self._plain:
+            self._plain[rule.name] = self.program(self._nodes(rule, PREDICT))
+        return self._decide(rule, self._plain[rule.name](matrix))
+
+    def answer(self, matrix: Floats, question: Question = PREDICT) -> Answer:
+        rule = self.rule(question.rule)
+        self._check(rule, question)
+        outputs = self.run(self._nodes(rule, question), matrix)
+        answer = Answer(rule.name, self._decide(rule, outputs))
+        if question.scores:  # the reverse of the order in `_nodes`
+            shape = len(matrix), len(self.members), max(self.classes, 1)
+            answer.scores = _finite(outputs.pop()).reshape(shape)
+        votes = _finite(outputs.pop()) if question.votes else None
+        if self.classes and _needs_probabilities(question):
+            probabilities = _finite(outputs.pop())
+            answer.probabilities = probabilities if question.probabilities else None
+            if question.threshold is not None:
+                answer.predictions = apply_threshold(probabilities, question)
+            if question.coverage is not None and rule.conformal:
+                answer.sets = rule.conformal.sets(probabilities, question.coverage)
+        elif question.coverage is not None and rule.conformal:
+            hard = _finite(outputs.pop())[:, 0] if rule.conformal.difficulty else None
+            answer.intervals = rule.conformal.intervals(answer.predictions, hard, question.coverage)
+        if votes is not None and self.classes:
+            answer.votes, answer.agreement = votes.astype(np.int64), np.empty(len(votes))
+            _agree(answer.votes, answer.predictions, answer.agreement)
+        elif votes is not None:
+            answer.votes, answer.spread = votes, np.empty(len(votes))
+            _deviate(votes, answer.spread)
+        return answer
+
+    def _nodes(self, rule: Rule, question: Question) -> list[Node]:
+        nodes = [rule.scores, rule.choice]
+        if self.classes and _needs_probabilities(question):
+            nodes.append(rule.probabilities)
+        elif question.coverage is not None and rule.conformal:
+            nodes.append(rule.conformal.difficulty)
+        nodes += [self.votes if question.votes else None, self.scores if question.scores else None]
+        return [node for node in nodes if node is not None]
+
+    def _decide(self, rule: Rule, outputs: list[Floats]) -> Array:
+        if not self.classes:
+            return _finite(outputs[0])[:, 0]
+        if rule.choice is not None:
+            _finite(outputs[0])
+            return outputs[1][:, 0].astype(np.int64)
+        best = np.empty(len(outputs[0]), np.int64)
+        _refuse_overflow(_highest(outputs[0], best))
+        return best
+
+    def _check(self, rule: Rule, question: Question) -> None:
+        if question.threshold is not None or question.positive is not None:
+            if self.classes != 2:
+                raise InputError("threshold and positive apply only to a model of two classes")
+            if question.threshold is None or question.positive is None:
+                raise InputError("give threshold and positive (the label that it is for) together")
+            if not 0 <= question.threshold <= 1:
+                raise InputError(f"threshold must lie between 0 and 1, not {question.threshold}")
+        if question.probabilities and not self.classes:
+            raise InputError("a regression model has no probabilities; ask for coverage instead")
+        if question.coverage is not None and rule.conformal is None:
+            raise InputError(f"coverage needs held-out rows, and rule {rule.name!r} {_UNMEASURED}")
+        if self.classes and _needs_probabilities(question) and rule.probabilities is None:
+            raise InputError(
+                f"rule {rule.name!r} gives margins, not probabilities: it {_UNMEASURED}"
+            )
+
+
+_UNMEASURED = (
+    "was not calibrated on any. Use another rule, train on more rows, "
+    "or import the model with --test FILE --target COL"
+)
+
+
+def apply_threshold(probabilities: Floats, question: Question) -> Ints:
+    """The positive one of two classes wherever its probability reaches the threshold."""
+    positive = question.positive
+    return np.where(probabilities[:, positive] >= question.threshold, positive, 1 - positive)
+
+
+def _needs_probabilities(question: Question) -> bool:
+    return question.probabilities or question.threshold is not None or question.coverage is not None
+
+
+def _finite(values: Floats) -> Floats:
+    _refuse_overflow(_first_not_finite(values))
+    return values
+
+
+def _refuse_overflow(row: int) -> None:
+    if row >= 0:
+        raise RowError(row + 1, "its values are so far from the training data that scores overflow")
+
+
+@jit
+def _first_not_finite(values: Floats) -> int:
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            if not math.isfinite(values[row, column]):
+                return row
+    return -1
+
+
+@jit
+def _highest(scores: Floats, best: Ints) -> int:
+    """Ties go to the lowest class. Gives the first row that is not finite, or −1."""
+    for row in range(len(scores)):
+        top, place, total = -np.inf, 0, 0.0
+        for column in range(scores.shape[1]):
+            score = scores[row, column]
+            place = column if score > top else place
+            top, total = max(top, score), total + score
+        if not math.isfinite(total):
+            return row
+        best[row] = place
+    return -1
+
+
+@jit
+def _agree(votes: Ints, predictions: Ints, shares: Floats) -> None:
+    for row in range(len(votes)):
+        matches = 0
+        for member in range(votes.shape[1]):
+            matches += votes[row, member] == predictions[row]
+        shares[row] = matches / votes.shape[1]
+
+
+@jit
+def _deviate(votes: Floats, spread: Floats) -> None:
+    for row in range(len(votes)):
+        spread[row] = votes[row].std()

@@ -1,0 +1,144 @@
+"""A trained model as users meet it: rows in their own columns, answers in their own labels."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from .arrays import Array, Floats
+from .ensemble import PREDICT, Answer, Ensemble, Question
+from .errors import InputError
+from .schema import Schema
+
+if TYPE_CHECKING:
+    from .evaluation import Evaluation
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """`rows` is a numpy array, a list of lists, a list of dicts, or a pandas or polars frame."""
+
+    schema: Schema
+    ensemble: Ensemble
+    report: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    name: str | None = None  # both are set once the model is saved or loaded
+    version: int | None = None
+
+    def __repr__(self) -> str:
+        title = f"{self.name}:{self.version}" if self.name else "(unsaved)"
+        size, rule = len(self.ensemble.members), self.ensemble.default
+        return f"<Model {title}: {self.schema.target.task}, {size} members, rule {rule}>"
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels in sorted order, or None for regression."""
+        return list(self.schema.target.classes) or None
+
+    def predict(
+        self,
+        rows: Any,
+        *,
+        rule: str | None = None,
+        threshold: float | None = None,
+        positive: Any = None,
+    ) -> Array:
+        """One label or value a row. With two classes, `positive` wins from `threshold` up."""
+        if threshold is not None or positive is not None:
+            return self._ask(
+                rows, Question(rule, threshold=threshold, positive=positive)
+            ).predictions
+        predictions = self.ensemble.predict(self.schema.encode(rows).matrix, rule)
+        return self.schema.target.decode(predictions)
+
+    def predict_proba(self, rows: Any, *, rule: str | None = None) -> Floats:
+        """Row × class, with the columns in the order of `classes`."""
+        return cast(Floats, self._ask(rows, Question(rule, probabilities=True)).probabilities)
+
+    def predict_interval(
+        self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
+    ) -> Floats:
+        """Row × 2: ends that hold the true value for about that share of rows."""
+        if self.classes:
+            raise InputError("a classification model has no intervals; use predict_set")
+        return cast(Floats, self._ask(rows, Question(rule, coverage=coverage)).intervals)
+
+    def predict_set(
+        self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
+    ) -> list[list[Any]]:
+        """For each row, labels that include the true one for about that share of rows."""
+        if not (labels := self.classes):
+            raise InputError("a regression model has no label sets; use predict_interval")
+        sets = cast(Array, self._ask(rows, Question(rule, coverage=coverage)).sets)
+        return [[labels[index] for index in np.flatnonzero(row)] for row in sets]
+
+    def votes(self, rows: Any) -> Array:
+        """Row × member: each member's own prediction."""
+        return cast(Array, self._ask(rows, Question(votes=True)).votes)
+
+    def scores(self, rows: Any) -> Floats:
+        """Row × member × class: each member's probabilities or margins (× 1: its value)."""
+        return cast(Floats, self._ask(rows, Question(scores=True)).scores)
+
+    def evaluate(
+        self,
+        rows: Any,
+        targets: Any,
+        *,
+        rule: str | None = None,
+        threshold: float | None = None,
+        positive: Any = None,
+    ) -> "Evaluation":
+        """Score the ensemble, each rule and each member against known targets."""
+        from .evaluation import evaluate_model
+
+        encoded = self.schema.encode(rows)
+        question = Question(rule, threshold=threshold, positive=positive)
+        known = self.schema.target.encode(targets)
+        return evaluate_model(self, encoded.matrix, known, question, warnings=encoded.warnings)
+
+    def save(
+        self, artifacts: str | Path = "artifacts", name: str | None = None, *, promote: bool = False
+    ) -> Path:
+        """Store the model as the next version of `name`, and give the file's path."""
+        from .artifact import Shelf
+
+        if not (name := name or self.name):
+            raise InputError("give the model a name: save(artifacts, name=...)")
+        shelf = Shelf(artifacts)
+        return shelf.path(name, shelf.save(self, name, promote=promote))
+
+    def answer(self, matrix: Floats, question: Question = PREDICT) -> Answer:
+        """Answer for rows that the schema has encoded."""
+        decode = self.schema.target.decode
+        if question == PREDICT:
+            return Answer(self.ensemble.default, decode(self.ensemble.predict(matrix)))
+        answer = self.ensemble.answer(matrix, self.resolve(question))
+        answer.predictions = decode(answer.predictions)
+        if answer.votes is not None:
+            answer.votes = decode(answer.votes)
+        return answer
+
+    def resolve(self, question: Question) -> Question:
+        """The question as the ensemble takes it, with `positive` as a class index."""
+        if question.positive is None or self.ensemble.classes != 2:
+            return question
+        index = self.schema.target.encode([question.positive])[0]
+        if not index >= 0:
+            raise InputError(
+                f"positive must be one of {self.classes}, not {question.positive!r:.80}"
+            )
+        return replace(question, positive=int(index))
+
+    def warm(self) -> None:
+        """Build the usual programs and load their kernels, so that no request waits for that."""
+        row = np.zeros((0, self.ensemble.width))
+        for rule in self.ensemble.rules.values():
+            self.ensemble.predict(row, rule.name)
+        rule = self.ensemble.rule()
+        self.answer(row, Question(probabilities=rule.probabilities is not None))
+        self.answer(row, Question(votes=True))
+
+    def _ask(self, rows: Any, question: Question) -> Answer:
+        return self.answer(self.schema.encode(rows).matrix, question)
