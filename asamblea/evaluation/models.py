@@ -1,0 +1,94 @@
+"""Evaluations of a finished model: on new rows, or as measured at training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..ensemble import PREDICT, Question, apply_threshold
+from ..errors import InputError
+from ..model import Model
+from .diversity import pair_sums
+from .growth import grow
+from .observation import observe
+from .outcomes import Outcomes
+from .results import Evaluation
+from .summary import evaluate
+from .wording import plural
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model's evaluation on a table, with the outcomes that a comparison needs."""
+
+    name: str
+    evaluation: Evaluation
+    outcomes: Outcomes
+
+
+def evaluate_model(
+    model: Model,
+    matrix: Floats,
+    targets: Floats,
+    question: Question = PREDICT,
+    *,
+    warnings: Sequence[str] = (),
+) -> Evaluation:
+    """Score a model on encoded rows and targets. `warnings` are those of their decoding."""
+    return run_trial(model, matrix, targets, question, warnings=warnings).evaluation
+
+
+def run_trial(
+    model: Model,
+    matrix: Floats,
+    targets: Floats,
+    question: Question = PREDICT,
+    *,
+    warnings: Sequence[str] = (),
+    groups: Array | None = None,
+) -> Trial:
+    if len(matrix) != len(targets):
+        raise InputError(
+            f"got {plural(len(matrix), 'row')} and {plural(len(targets), 'target')}: "
+            "give one target for each row"
+        )
+    ensemble, question = model.ensemble, model.resolve(question)
+    rule = ensemble.answer(matrix[:0], question).rule  # refuses what /predict would refuse
+    outcomes = observe(ensemble, matrix, targets)
+    outcome = outcomes.rules[rule]
+    if question.threshold is not None and outcome.probabilities is not None:
+        predictions = apply_threshold(outcome.probabilities, question) * 1.0
+        rules = outcomes.rules | {rule: replace(outcome, predictions=predictions)}
+        outcomes = replace(outcomes, rules=rules)
+    evaluation = evaluate(
+        outcomes,
+        ensemble,
+        model.schema.target,
+        method="supplied rows",
+        rule=rule,
+        groups=groups,
+        metric=model.report.get("evaluation", {}).get("metric"),
+        positive=question.positive,
+        threshold=question.threshold,
+    )
+    evaluation.warnings[:0] = warnings
+    return Trial(f"{model.name}:{model.version}", evaluation, outcomes)
+
+
+def stored_evaluation(model: Model) -> Evaluation:
+    """The evaluation on held-out rows that training, or import, kept with the model."""
+    if "evaluation" not in model.report:
+        raise InputError(
+            "this model has no held-out evaluation: train it on more rows, "
+            "or import it with --test FILE --target COL"
+        )
+    return Evaluation.model_validate(model.report["evaluation"])
+
+
+def warm() -> None:
+    """Load every kernel of the evaluation, so that no request waits for that."""
+    one = np.zeros((1, 1))
+    for classes in (0, 2):
+        grow(one, np.ones(1), one == 0, one[0], classes)
+        pair_sums(one, one[0], classes)

@@ -1,0 +1,143 @@
+"""Runs an ensemble on labelled rows, a block at a time, and keeps what an evaluation needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, Bools, Floats, Ints
+from ..engine import Node, concat, run
+from ..ensemble import Ensemble, Rule
+from ..errors import InputError, RowError
+from .diversity import pair_sums
+from .growth import grow
+from .outcomes import COVERAGE_LEVELS, Outcomes, RuleOutcome
+from .tallies import tally
+
+_BLOCK_NUMBERS = 1 << 20  # rows × members × classes held at once: 8 MB
+_FEWEST_ROWS = 64
+
+
+def observe(
+    ensemble: Ensemble,
+    matrix: Floats,
+    targets: Floats,
+    held_out: Bools | None = None,
+    *,
+    rows: Ints | None = None,
+) -> Outcomes:
+    """Answer every row that has a target (`rows` gives their positions in a larger table).
+
+    With `held_out` (row by member), a member counts only on the rows that it did not see. That
+    leaves out the rules that are not additive, and the rows that no member left out.
+    """
+    rules = [rule for rule in ensemble.rules.values() if held_out is None or _is_additive(rule)]
+    labelled = ~np.isnan(targets)
+    scored = labelled.copy()
+    if held_out is not None:
+        for rule in rules:
+            scored &= held_out.any(axis=1, where=_weights(rule) > 0)
+    if not labelled.any():
+        raise InputError("no row has a target, so there is nothing to score")
+    if not scored.any():
+        raise InputError("every member saw every row, so none can be scored: add members or rows")
+
+    positions = np.arange(len(targets)) if rows is None else rows
+    nodes = _nodes(ensemble, rules, masked=held_out is not None)
+    program = ensemble.program(list(nodes.values()))
+    size = max(_FEWEST_ROWS, _BLOCK_NUMBERS // (len(ensemble.members) * max(ensemble.classes, 1)))
+    chosen = np.flatnonzero(scored)
+
+    def observe_block(block: Ints) -> Outcomes:
+        outputs = dict(zip(nodes, program(matrix[block]), strict=True))
+        mask = None if held_out is None else held_out[block]
+        return _observe_block(ensemble, rules, outputs, targets[block], mask, positions[block])
+
+    outcomes = Outcomes.join(
+        observe_block(chosen[at : at + size]) for at in range(0, len(chosen), size)
+    )
+    if held_out is not None:
+        calibrated = {r.name: _calibrated(r, outcomes.rules[r.name]) for r in rules}
+        outcomes = replace(outcomes, rules=calibrated)
+    skipped = int(np.count_nonzero(~labelled))
+    return replace(outcomes, skipped=skipped, excluded=len(targets) - skipped - len(chosen))
+
+
+def _is_additive(rule: Rule) -> bool:
+    return rule.addends is not None and rule.choice is None
+
+
+def _weights(rule: Rule) -> Floats:
+    """Equal weights become ones, so that sums and their ties are the engine's."""
+    assert rule.weights is not None
+    scaled: Floats = rule.weights / rule.weights.max()
+    return scaled
+
+
+def _nodes(ensemble: Ensemble, rules: list[Rule], *, masked: bool) -> dict[tuple[str, str], Node]:
+    """All that is asked of the engine, so that it can share the work: by rule and part."""
+    nodes: dict[tuple[str, str], Node | None] = {("", "votes"): ensemble.votes}
+    for rule in rules:
+        if rule.addends is not None and rule.output != "share":  # shares follow from the votes
+            nodes[rule.name, "addends"] = concat(*rule.addends)
+        if not masked:
+            nodes[rule.name, "scores"] = rule.scores
+            nodes[rule.name, "choice"] = rule.choice
+            nodes[rule.name, "calibrated"] = rule.probabilities if rule.calibration else None
+            nodes[rule.name, "difficulty"] = rule.conformal.difficulty if rule.conformal else None
+    return {key: node for key, node in nodes.items() if node is not None}
+
+
+def _observe_block(
+    ensemble: Ensemble,
+    rules: list[Rule],
+    outputs: dict[tuple[str, str], Floats],
+    targets: Floats,
+    held_out: Bools | None,
+    rows: Ints,
+) -> Outcomes:
+    for output in outputs.values():
+        if not np.isfinite(output).all():
+            row = int(rows[np.isfinite(output).all(axis=1).argmin()])
+            raise RowError(row + 1, "its values are too far from the training data to be scored")
+    votes, classes = outputs["", "votes"], ensemble.classes
+    counted = np.ones(votes.shape, np.bool_) if held_out is None else held_out
+    answers, growth = {}, {}
+    for rule in rules:
+        parts = {part: output for (name, part), output in outputs.items() if name == rule.name}
+        if _is_additive(rule):
+            addends = parts.get("addends", votes)
+            scores, growth[rule.name] = grow(addends, _weights(rule), counted, targets, classes)
+            parts.setdefault("scores", scores)
+        answer = _answer(rule, parts, classes)
+        if held_out is None:
+            answer = replace(answer, regions=_regions(rule, answer, parts.get("difficulty")))
+        answers[rule.name] = answer
+    own = np.ascontiguousarray(np.where(counted, votes, np.nan).T)
+    members, pairs = tally(own, targets, classes), pair_sums(own, targets, classes)
+    return Outcomes(rows, targets, answers, members, pairs, growth)
+
+
+def _answer(rule: Rule, parts: dict[str, Floats], classes: int) -> RuleOutcome:
+    scores = parts["scores"]
+    if not classes:
+        return RuleOutcome(scores, scores[:, 0])
+    predictions = parts["choice"][:, 0] if "choice" in parts else scores.argmax(axis=1) * 1.0
+    plain = scores if rule.probabilities is rule.scores else None
+    return RuleOutcome(scores, predictions, parts.get("calibrated", plain))
+
+
+def _calibrated(rule: Rule, outcome: RuleOutcome) -> RuleOutcome:
+    if rule.calibration is None:
+        return outcome
+    return replace(outcome, probabilities=run(rule.calibration, outcome.scores))
+
+
+def _regions(rule: Rule, answer: RuleOutcome, difficulty: Floats | None) -> dict[float, Array]:
+    conformal = rule.conformal
+    if conformal is None:
+        return {}
+    levels = [level for level in COVERAGE_LEVELS if conformal.reaches(level)]
+    if answer.probabilities is not None:
+        return {level: conformal.sets(answer.probabilities, level) for level in levels}
+    hard = None if difficulty is None else difficulty[:, 0]
+    return {level: conformal.intervals(answer.predictions, hard, level) for level in levels}

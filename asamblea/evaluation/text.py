@@ -1,0 +1,94 @@
+"""Evaluations as short tables for a terminal."""
+
+from collections.abc import Sequence
+
+from .results import Difference, Evaluation, Metrics
+from .wording import NAMES, figure, plural, span
+
+_MOST_CLASSES = 8
+
+
+def format_evaluation(evaluation: Evaluation) -> str:
+    """A constant, one member and every rule side by side, then the verdict."""
+    blocks = [
+        _heading(evaluation),
+        _scores(evaluation),
+        _classes(evaluation),
+        "\n".join(map(printable, [*evaluation.verdict.sentences, *evaluation.warnings])),
+    ]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def format_difference(difference: Difference) -> str:
+    keys = [key for key, value in difference.metrics.items() if value is not None]
+    rows = [[NAMES[k], figure(difference.metrics[k]), span(difference.intervals[k])] for k in keys]
+    return "\n\n".join(
+        [
+            f"{difference.model} minus {difference.reference}, "
+            f"on the same {plural(difference.rows, 'row')}",
+            _table([["", "difference", "95% interval"], *rows]),
+            difference.verdict,
+        ]
+    )
+
+
+def _heading(evaluation: Evaluation) -> str:
+    rows, metric = evaluation.rows, evaluation.metric
+    grouped = f" in {plural(rows.groups, 'group')}" if rows.groups else ""
+    interval = evaluation.intervals[metric]
+    return (
+        f"Scores on {plural(rows.scored, 'row')}{grouped} ({printable(evaluation.method)}): "
+        f"{NAMES[metric]} {figure(evaluation.metrics[metric])}"
+        + (f", 95% interval {span(interval)}" if interval else "")
+    )
+
+
+def _scores(evaluation: Evaluation) -> str:
+    members, metric = evaluation.members, evaluation.metric
+    lines: list[tuple[str, Metrics]] = [("constant baseline", evaluation.baseline)]
+    scored = [member for member in members if member.metrics[metric] is not None]
+    if len(scored) > 2:
+        median = sorted(scored, key=lambda member: member.metrics[metric] or 0)[len(scored) // 2]
+        lines.append(("median member", median.metrics))
+    lines += [
+        (f"best member ({member.id})", member.metrics)
+        for member in members
+        if member.id == evaluation.verdict.best_member
+    ]
+    lines += [
+        (f"ensemble, {rule}" + (" *" if rule == evaluation.rule else ""), metrics)
+        for rule, metrics in evaluation.rules.items()
+    ]
+    keys = [
+        key
+        for key in evaluation.metrics
+        if any(metrics[key] is not None for metrics in evaluation.rules.values())
+    ]
+    rows = [[name, *(figure(metrics.get(key)) for key in keys)] for name, metrics in lines]
+    return _table([["", *(NAMES[key] for key in keys)], *rows])
+
+
+def _classes(evaluation: Evaluation) -> str:
+    classes = [found for found in evaluation.per_class or () if found.rows]
+    if not classes:
+        return ""
+    title = "class"
+    if len(classes) > _MOST_CLASSES:
+        title = f"hardest classes of {len(classes)}"
+        classes = sorted(classes, key=lambda found: found.recall or 0)[:3]
+    rows = [[str(c.label), f"{c.rows:,}", figure(c.recall), figure(c.precision)] for c in classes]
+    return _table([[title, "rows", "recall", "precision"], *rows])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        "  ".join([f"  {name:<{first}}", *map(str.rjust, figures, widths)])
+        for name, *figures in cells
+    )
+
+
+def printable(text: str) -> str:
+    """Keeps a label's line breaks and escape codes from acting on the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
