@@ -47,12 +47,8 @@ def read(path: Path) -> tuple[str, dict[str, Array]]:
         raise ArtifactError("the file is cut short or damaged, or is not an artifact") from error
     if not isinstance(stored, dict) or type(stored.get("asamblea")) is not int:
         raise ArtifactError("the file is not an Asamblea artifact")
-    if stored["asamblea"] != FORMAT:
-        raise ArtifactError(
-            f"it has format {stored['asamblea']}, newer than this release's {FORMAT}; upgrade Asamblea"
-            if stored["asamblea"] > FORMAT
-            else "its format number is damaged"
-        )
+    if (found := stored["asamblea"]) > FORMAT:
+        raise ArtifactError(f"its format {found} is newer than this release's {FORMAT}; upgrade it")
     if hashlib.sha256(memoryview(content)[:-_CHECKSUM]).digest() != content[-_CHECKSUM:]:
         raise ArtifactError("its checksum does not match: the file is cut short or damaged")
     manifest, pools = stored.get("manifest"), stored.get("arrays")

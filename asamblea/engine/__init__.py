@@ -7,9 +7,11 @@ from .kernel import kernel
 from .links import link
 from .neighbours import neighbours
 from .node import Node
+from .pairwise import pairwise
 from .program import Program, run
 from .transforms import clip, impute, scale, stretch
 from .tree_nodes import Tree, leaf_votes, trees
+from .warm import warm
 
 __all__ = [
     "Node",
@@ -28,9 +30,11 @@ __all__ = [
     "link",
     "neighbours",
     "one_hot",
+    "pairwise",
     "run",
     "scale",
     "stretch",
     "trees",
+    "warm",
     "weighted_sum",
 ]
