@@ -28,7 +28,7 @@ def command(**options: Any) -> None:
     from ..process.launch import launch
 
     settings = read_settings(options)
-    key = next(iter(settings.api_keys), None)
+    key = settings.api_keys[0].get_secret_value() if settings.api_keys else None
     launch(
         settings,
         prepare=lambda: _train_examples(settings.artifacts),

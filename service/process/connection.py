@@ -8,7 +8,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MOST_HEADER_BYTES = 64 * 1024
 
-# What a client must send to count as moving: a byte now and then does not keep a connection.
+# What a body must bring to count as moving: a byte now and then does not keep a connection.
 _STEP_BYTES = 16 * 1024
 
 
@@ -32,27 +32,21 @@ class Connection(HttpToolsProtocol):
         except HttpParserUpgrade as upgrade:
             self._decline_upgrade(data[upgrade.args[0] :])
         else:
-            if self._in_headers():
+            if self.cycle is None or self.scope is not self.cycle.scope:  # amid the headers
                 self._limit_headers()
 
     def drop_if_stalled(self, now: float, patience: float) -> None:
         """Called about once a second."""
         unsent = self.transport.get_write_buffer_size()
-        progress = (self.cycle, self._received // _STEP_BYTES, unsent)
-        if progress != self._progress or not (unsent or self._awaits_request()):
+        answering = self.cycle is not None and not self.cycle.response_complete
+        # Only a body may take long. Headers, or the rest of a refused body, have one deadline.
+        progress = (self.cycle, self._received // _STEP_BYTES if answering else None, unsent)
+        # Between requests, uvicorn's keep-alive timer is in charge.
+        expecting = self.cycle.more_body if answering else self.timeout_keep_alive_task is None
+        if progress != self._progress or not (unsent or (expecting and not self.flow.read_paused)):
             self._progress, self._progressed_at = progress, now
         elif now - self._progressed_at > patience:
             self.transport.abort()  # closing would wait for the client to read what is unsent
-
-    def _in_headers(self) -> bool:
-        return self.cycle is None or self.scope is not self.cycle.scope
-
-    def _awaits_request(self) -> bool:
-        if self.flow.read_paused:
-            return False
-        if self.cycle is None or self.cycle.response_complete:
-            return self.timeout_keep_alive_task is None  # which otherwise ends an idle connection
-        return self.cycle.more_body
 
     def _limit_headers(self) -> None:
         request, start = self._unfinished

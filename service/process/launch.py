@@ -3,9 +3,11 @@
 import logging
 import os
 from collections.abc import Callable
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..settings import Settings
+from ...errors import InputError
+from ..settings import Settings, is_loopback
 from .cpus import share_cpus
 from .listener import bind, local_url
 
@@ -21,16 +23,24 @@ def launch(
 
     `prepare` runs once the port is ours, and `on_ready` gets the URL once every worker is warm.
     """
+    if not (is_loopback(settings.host) or settings.api_keys or settings.no_auth):
+        raise InputError(
+            f"--host {settings.host} lets other machines ask the models, and votes can reveal "
+            "training targets: set ASAMBLEA_API_KEYS, or pass --no-auth if the network is trusted"
+        )
     with (
         bind(settings.host, settings.port) as listener,
         TemporaryDirectory(prefix="asamblea-metrics-") as metrics,
     ):
         prepare()
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         workers = share_cpus(settings.workers)
-        settings = settings.model_copy(update={"port": listener.getsockname()[1]})
+        port = listener.getsockname()[1]
+        settings = settings.model_copy(update={"port": port, "metrics_dir": Path(metrics)})
 
+        from .. import logs
         from .supervisor import Supervisor
+
+        logs.configure()
 
         def announce() -> None:
             url, threads = local_url(settings.host, settings.port), os.environ["ASAMBLEA_THREADS"]

@@ -15,8 +15,6 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from types import FrameType
 
-from prometheus_client.multiprocess import mark_process_dead
-
 from ...errors import AsambleaError
 from ..settings import Settings
 from .worker import HURRIED_SECONDS, work
@@ -91,7 +89,6 @@ class Supervisor:
     def _bury(self, worker: _Worker, failure: str | None) -> None:
         _end(worker, time.monotonic() + _EXIT_SECONDS)
         self._workers.remove(worker)
-        mark_process_dead(worker.process.pid)  # type: ignore[no-untyped-call]
         if self._signals:
             return
         cause = failure or f"worker {worker.process.pid} ended with code {worker.process.exitcode}"

@@ -9,6 +9,7 @@ from types import FrameType
 import uvicorn
 
 from ...errors import AsambleaError
+from .. import logs
 from ..app import create_app
 from ..settings import Settings
 from .connection import Connection
@@ -20,6 +21,7 @@ HURRIED_SECONDS = 1
 
 def work(settings: Settings, listener: socket.socket, supervisor: Pipe) -> None:
     """Serve until told to stop. The supervisor is sent None when ready, or what prevented it."""
+    logs.configure()
     try:
         _Server(settings, supervisor).run([listener])
     except AsambleaError as error:

@@ -4,10 +4,12 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from http.client import HTTPResponse
 from pathlib import Path
 
 import httpx
@@ -41,14 +43,41 @@ def running(process):
         return False
 
 
+def connect(port):
+    return socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+
+
+def refuses(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def begin_request(port, length):
+    """A connection on which the application now waits for the body of a prediction."""
+    connection = connect(port)
+    connection.sendall(
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+        b"Content-Length: %d\r\n\r\n" % length
+    )
+    assert connection.recv(1024) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    return connection
+
+
+def read_answer(connection):
+    response = HTTPResponse(connection)
+    response.begin()
+    return response.status, response.read()
+
+
 class Server:
-    """A server that is ready inside its `with` block. `workers=None` leaves the default."""
+    """A server that is ready inside its `with` block. None leaves an option's default."""
 
     def __init__(
-        self, artifacts, *options, workers=1, port=0, env=None, command="serve", prefix=()
+        self, artifacts, *options, workers=1, port=0, env=None, command="serve", program=(ASAMBLEA,)
     ):
-        self._arguments = [*prefix, ASAMBLEA, command, "--artifacts", artifacts, "--port", port]
-        self._arguments += [*options, *(["--workers", workers] if workers else [])]
+        self._arguments = [*program, command, "--port", port, *options]
+        self._arguments += ["--artifacts", artifacts] if artifacts else []
+        self._arguments += ["--workers", workers] if workers else []
         self._env = env or {}
 
     def __enter__(self):
