@@ -1,0 +1,70 @@
+"""From a rule's scores to probabilities that match held-out frequencies.
+
+Every class's score goes through the same rising curve, and then a softmax. So the order of the
+classes is kept, and the predicted one is always the likeliest.
+"""
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..engine import Node, affine, chain, clip, columns, concat, link, one_hot, run, stretch
+from ..engine import weighted_sum as add
+from ..ensemble import Rule
+from ..evaluation import RuleOutcome
+from .logits import fit_logits
+from .resampling import Split, balancing_weights, subsample
+
+# The curve is a sum of log(share + offset): from nearly the logarithm to nearly a straight line.
+_OFFSETS = (1e-6, 1e-3, 0.05, 1.0)
+_UNCHANGED = np.array([1.0, 0.0, 0.0, 0.0])
+# Keeps the curve rising where the scores tell nothing, and a chosen class ahead of its equals.
+_LEAD = 1e-3
+# Four weights need few rows.
+_CELLS, _FEWEST_ROWS = 40_000, 2000
+
+
+def fit_calibration(
+    rule: Rule, outcome: RuleOutcome, labels: Ints, folds: list[Split], balanced: bool
+) -> tuple[Node, Floats]:
+    """The rule's calibration, and each row's probabilities from one fitted without its fold."""
+    classes = outcome.scores.shape[1]
+    inputs = outcome.scores
+    if rule.choice is not None:
+        inputs = np.column_stack([inputs, outcome.predictions])
+    shares = _shares(rule, classes)
+    terms = [chain(stretch(1.0, offset), link("log")) for offset in _OFFSETS]
+
+    sample = subsample(np.arange(len(labels)), max(_CELLS // classes, _FEWEST_ROWS), seed=0)
+    evidence = run(chain(shares, concat(*terms)), inputs[sample])
+    evidence = evidence.reshape(len(sample), len(terms), classes).transpose(1, 0, 2)
+
+    def fit(rows: Ints, start: Floats | None = None) -> Floats:
+        known = labels[sample[rows]]
+        mass = balancing_weights(known, np.ones(len(known))) if balanced else None
+        return fit_logits(evidence.take(rows, axis=1), known, mass, _UNCHANGED, start)
+
+    def as_node(weights: Floats) -> Node:
+        rising = np.maximum(weights, [0.0, 0.0, 0.0, _LEAD])
+        used = np.flatnonzero(rising)
+        return chain(shares, add([terms[term] for term in used], rising[used]), link("softmax"))
+
+    overall = fit(np.arange(len(sample)))
+    probabilities = np.empty_like(outcome.scores)
+    for others, own in folds:
+        weights = fit(np.flatnonzero(np.isin(sample, others)), overall)
+        probabilities[own] = run(as_node(weights), inputs[own])
+    return as_node(overall), probabilities
+
+
+def _shares(rule: Rule, classes: int) -> Node:
+    """The scores on a scale from 0 to 1, with the predicted class highest."""
+    to_unit = [stretch(0.5, 0.5)] if rule.output == "margin" else []
+    shares = chain(columns(range(classes)), *to_unit, clip(0.0, 1.0))
+    if rule.choice is None:
+        return shares
+    # A pairwise vote can choose a class whose margin is not the highest: cap the others at it.
+    chosen = chain(columns([classes]), one_hot(classes))
+    only_chosen = chain(add([shares, chosen]), stretch(1.0, -1.0), link("relu"))
+    cap = chain(only_chosen, affine(np.ones((classes, classes)), 0.0))
+    excess = chain(add([shares, cap], [1.0, -1.0]), link("relu"))
+    return chain(add([shares, excess, chosen], [1.0, -1.0, _LEAD]), clip(0.0, 2.0))
