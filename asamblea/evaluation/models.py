@@ -58,7 +58,7 @@ def run_trial(
     outcomes = observe(ensemble, matrix, targets)
     outcome = outcomes.rules[rule]
     if question.threshold is not None and outcome.probabilities is not None:
-        predictions = apply_threshold(outcome.probabilities, question) * 1.0
+        predictions = apply_threshold(outcome.probabilities, question).astype(np.float64)
         rules = outcomes.rules | {rule: replace(outcome, predictions=predictions)}
         outcomes = replace(outcomes, rules=rules)
     evaluation = evaluate(

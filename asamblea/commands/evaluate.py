@@ -1,0 +1,79 @@
+"""`asamblea evaluate`: models against the known targets of a table."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .file_options import file_options
+from .options import artifacts_option
+
+if TYPE_CHECKING:
+    from ..arrays import Array
+    from ..model import Model
+    from ..tables import Table
+
+
+@click.command("evaluate")
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@click.argument("data")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
+@click.option("--target", help="The column of targets.  [default: the model's]")
+@click.option("--group", help="Rows that share this column count as one.  [default: as trained]")
+@click.option("--rule", help="The rule to judge.  [default: the model's]")
+@click.option("--threshold", type=float, help="Answer --positive from this probability up.")
+@click.option("--positive", help="The one of two labels that --threshold is for.")
+@file_options
+@artifacts_option
+def command(
+    models: tuple[str, ...],
+    data: str,
+    as_json: bool,
+    target: str | None,
+    group: str | None,
+    rule: str | None,
+    threshold: float | None,
+    positive: str | None,
+    artifacts: Path,
+    **reading: Any,
+) -> None:
+    """Score each MODEL on DATA, and compare later ones with the first."""
+    from ..artifact import Shelf
+    from ..ensemble import Question
+    from ..evaluation import compare, format_difference, format_evaluation, run_trial
+    from ..tables import read_table
+
+    loaded = [Shelf(artifacts).load(reference) for reference in models]
+    table = read_table(data, **reading)
+    groups = _groups(table, group, loaded)
+    question = Question(rule, threshold=threshold, positive=positive)
+    trials = []
+    for model in loaded:
+        encoded, wanted = model.schema.encode(table), model.schema.target
+        targets = wanted.model_copy(update={"name": target or wanted.name}).encode(table)
+        warnings = [*table.notes, *encoded.warnings]
+        trials.append(
+            run_trial(model, encoded.matrix, targets, question, warnings=warnings, groups=groups)
+        )
+    differences = [compare(trial, trials[0], groups) for trial in trials[1:]]
+
+    if not as_json:
+        blocks = [f"{trial.name}\n{format_evaluation(trial.evaluation)}" for trial in trials]
+        click.echo("\n\n".join([*blocks, *map(format_difference, differences)]))
+        return
+    bodies = [
+        {"model": model.name, "version": model.version, **trial.evaluation.model_dump(mode="json")}
+        for model, trial in zip(loaded, trials, strict=True)
+    ]
+    paired = [difference.model_dump(mode="json") for difference in differences]
+    click.echo(json.dumps({"models": bodies, "differences": paired} if paired else bodies[0]))
+
+
+def _groups(table: "Table", name: str | None, models: list["Model"]) -> "Array | None":
+    """Each row's group: by the named column, or by training's where the table has it."""
+    from ..tables import distinct, match_names
+
+    trained = [found for m in models if (found := m.provenance.get("options", {}).get("group"))]
+    name = name or next(filter(None, match_names(trained, table.names)), None)
+    return None if name is None else distinct(table.column(name))[1]

@@ -1,0 +1,26 @@
+"""`asamblea report`: a model's held-out evaluation as one HTML file."""
+
+from pathlib import Path
+
+import click
+
+from .options import artifacts_option
+
+
+@click.command("report")
+@click.argument("model")
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The HTML file to write.  [default: NAME-VERSION.html]",
+)
+@artifacts_option
+def command(model: str, output: Path | None, artifacts: Path) -> None:
+    """Write a report on MODEL that opens offline."""
+    from ..artifact import Shelf
+    from ..report.document import render_report
+
+    loaded = Shelf(artifacts).load(model)
+    output = output or Path(f"{loaded.name}-{loaded.version}.html")
+    output.write_bytes(render_report(loaded).encode())
+    click.echo(output)

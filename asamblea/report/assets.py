@@ -1,0 +1,15 @@
+"""Where the scripts and styles that draw an evaluation are, in the order that they load."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+# Plotly's Python package carries plotly.js. Only that file is used, so it is never imported.
+_PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+
+SCRIPTS = (_PLOTLY, HERE / "elements.js", HERE / "charts.js", HERE / "findings.js")
+STYLE = HERE / "style.css"
+
+# Plotly adds empty <style> elements and fills them from script. This is the hash of nothing.
+EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"

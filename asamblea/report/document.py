@@ -1,0 +1,44 @@
+"""Puts a model's stored evaluation, the chart code and the styles into one HTML file."""
+
+import base64
+import hashlib
+import html
+import json
+from string import Template
+
+from ..evaluation import format_evaluation, stored_evaluation
+from ..model import Model
+from .assets import EMPTY_STYLE, HERE, SCRIPTS, STYLE
+
+
+def render_report(model: Model) -> str:
+    """A page that needs no other file, and whose policy lets it reach no host."""
+    evaluation = stored_evaluation(model)
+    content = {
+        "name": model.name,
+        "version": model.version,
+        "evaluation": evaluation.model_dump(mode="json"),
+        "importance": model.report.get("importance", []),
+        "notes": model.report.get("notes", []),
+        "columns": [
+            {"name": c.name, "kind": c.kind, "reason": c.reason, "categories": len(c.categories)}
+            for c in model.schema.columns
+        ],
+    }
+    scripts = [path.read_text("utf-8") for path in (*SCRIPTS, HERE / "report.js")]
+    style = STYLE.read_text("utf-8")
+    return Template((HERE / "report.html").read_text("utf-8")).substitute(
+        title=html.escape(model.name or "Model"),
+        script_sources=" ".join(map(_source, scripts)),
+        style_sources=f"{_source(style)} {EMPTY_STYLE}",
+        style=style,
+        summary=html.escape(format_evaluation(evaluation)),
+        # Without a "<", no label can end the element that holds the data.
+        content=json.dumps(content).replace("<", "\\u003c"),
+        scripts="\n".join(f"<script>{script}</script>" for script in scripts),
+    )
+
+
+def _source(text: str) -> str:
+    """How a content security policy names one inline script or style."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

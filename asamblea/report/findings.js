@@ -1,0 +1,221 @@
+// Lays out an evaluation, the body of /evaluate, for the report and for the page.
+"use strict";
+
+const METRIC_NAMES = {
+  accuracy: "accuracy",
+  macro_recall: "macro recall",
+  macro_f1: "macro F1",
+  log_loss: "log loss",
+  roc_auc: "ROC AUC",
+  average_precision: "average precision",
+  mape: "MAPE",
+  mae: "MAE",
+  rmse: "RMSE",
+  r2: "R²",
+};
+
+function findings(evaluation) {
+  const cards = (...builders) => builders.map((build) => build(evaluation));
+  return [
+    verdictCard(evaluation),
+    chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
+    chapter("Where it errs", cards(
+      confusionCard, classesCard, calibrationCard, residualsCard, bandsCard, coverageCard,
+    )),
+  ].filter(Boolean);
+}
+
+function chapter(title, cards) {
+  const present = cards.filter(Boolean);
+  if (!present.length) return null;
+  return element("section.chapter", element("h2", title), element("div.cards", present));
+}
+
+function span(interval) {
+  return interval ? `${figure(interval[0])} to ${figure(interval[1])}` : "–";
+}
+
+function verdictCard(evaluation) {
+  const { metric, metrics, intervals, baseline, verdict, members, rows, method } = evaluation;
+  const name = METRIC_NAMES[metric];
+  const best = members.find((member) => member.id === verdict.best_member);
+  const entries = [
+    { label: "ensemble", value: metrics[metric], range: intervals[metric], strong: true },
+    best && { label: "best member", value: best.metrics[metric] },
+    { label: "constant", value: baseline[metric] },
+  ].filter(Boolean);
+  const outcomes = [verdict.beats_baseline, verdict.beats_best_member];
+  const direction = metric === "rmse" ? "lower" : "higher";
+  const scope = plural(rows.scored, "row") + (rows.groups ? ` in ${plural(rows.groups, "group")}` : "");
+  return element(
+    "section.card.verdict",
+    element(
+      "div",
+      element("p.headline", element("strong", figure(metrics[metric])), ` ${name}`),
+      element(
+        "p.note",
+        intervals[metric] && `95% interval ${span(intervals[metric])} · `,
+        `${scope} · ${method}`,
+      ),
+      element("ul.sentences", verdict.sentences.map((sentence, at) =>
+        element(outcomes[at] ? "li.good" : "li.doubt", sentence))),
+    ),
+    dotChart("The ensemble beside its rivals", entries, `${name} (${direction} is better)`),
+    notices(evaluation.warnings),
+  );
+}
+
+function scoresCard({ metrics, intervals, rules, rule, baseline }) {
+  const keys = Object.keys(metrics).filter((key) =>
+    Object.values(rules).some((scores) => scores[key] != null));
+  const plain = (name, scores) => [name, ...keys.map((key) => figure(scores[key]))];
+  const chosen = keys.map((key) =>
+    element("span", element("strong", figure(metrics[key])), element("small", span(intervals[key]))));
+  const rows = [
+    [element("span", element("strong", rule), element("small", "95% interval")), ...chosen],
+    ...Object.entries(rules).filter(([name]) => name !== rule).map((entry) => plain(...entry)),
+    plain("constant answer", baseline),
+  ];
+  return wide(card(
+    "Scores under each rule",
+    "A rule turns the members' answers into one. The rest of the figures use the first.",
+    table(["rule", ...keys.map((key) => METRIC_NAMES[key])], rows),
+  ));
+}
+
+function sizeCard({ size_curve: points, metric }) {
+  if (!points || points.length < 2) return null;
+  const key = points.some((point) => point.bound != null) ? "accuracy" : metric;
+  return card(
+    "Do more members help?",
+    "The score of the first so many members. Where it is flat, more add only cost.",
+    sizeChart(points, key, METRIC_NAMES[key]),
+  );
+}
+
+function membersCard({ members, metric, metrics }) {
+  const name = METRIC_NAMES[metric];
+  const scored = members.filter((member) => member.metrics[metric] != null);
+  const entries = scored.map((member) => ({ label: member.id, value: member.metrics[metric] }));
+  const rows = members.map(({ id, kind, weight, rows: count, metrics: own }) =>
+    [id, kind, percent(weight), count.toLocaleString("en"), figure(own[metric])]);
+  return card(
+    "The members on their own",
+    "Each is scored on its own votes.",
+    membersChart(`Each member's ${name}`, entries, metrics[metric], name),
+    disclosure(
+      `Scores and weights of ${plural(members.length, "member")}`,
+      table(["member", "kind", "weight", "rows", name], rows, 2),
+    ),
+  );
+}
+
+function diversityCard({ diversity, members }) {
+  if (diversity?.mean == null) return null;
+  const { measure, mean, pairwise, members: ids } = diversity;
+  const average = measure === "agreement"
+    ? `Two members give the same vote on ${percent(mean)} of rows, on average.`
+    : `Two members' errors have a correlation of ${figure(mean)}, on average.`;
+  const sample = ids.length < members.length ? ` Shown: ${ids.length} of ${members.length}.` : "";
+  const others = pairwise.map((row, i) => row.map((value, j) => (i === j ? null : value)));
+  return card(
+    "How alike are they?",
+    `${average} The less alike, the more there is to gain by combining them.${sample}`,
+    heatmap("Likeness of each pair of members", ids, others, {
+      describe: (i, j) => `${ids[i]} and ${ids[j]}: ${figure(pairwise[i][j])}`,
+      height: 300,
+      zmin: Math.min(0, ...pairwise.flat()),
+      zmax: 1,
+      texttemplate: ids.length <= 6 ? "%{z:.2f}" : "",
+    }),
+  );
+}
+
+function spreadCard({ decomposition: parts, task }) {
+  if (!parts?.member_error || !parts.spread) return null;
+  const measure = task === "regression" ? "squared error" : "Brier score";
+  const removed = parts.spread / parts.member_error;
+  return card(
+    "What combining removes",
+    `Under ${parts.rule}, the average member's ${measure} is the ensemble's plus the members' ` +
+      "spread around it. Only the spread cancels out.",
+    element("p.headline", element("strong", percent(removed, 0)), " of a member's error cancels"),
+    shareBars([
+      { label: "average member", share: 1, text: figure(parts.member_error), colour: COLOURS.faint },
+      { label: "− spread", share: removed, text: figure(parts.spread), colour: COLOURS.contrast },
+      { label: "= ensemble", share: 1 - removed, text: figure(parts.ensemble_error) },
+    ]),
+  );
+}
+
+/** A labelled bar for each of `entries`: {label, share, text, colour}. */
+function shareBars(entries) {
+  return element("ul.bars", entries.map(({ label, share, text, colour }) => {
+    const fill = element("span");
+    Object.assign(fill.style, { width: percent(share), background: colour ?? COLOURS.accent });
+    const name = element("span.name", { title: label }, String(label));
+    return element("li", name, element("span.track", fill), element("span.figure", text));
+  }));
+}
+
+function confusionCard({ confusion, classes, threshold, positive }) {
+  if (!confusion) return null;
+  const cut = threshold == null ? "" : ` ${positive} is answered from a probability of ${threshold}.`;
+  const node = card(
+    "Confusion",
+    `Rows on the diagonal are right. Darker is a larger share of the actual class.${cut}`,
+    confusionChart(confusion, classes),
+  );
+  if (classes.length > 12) node.classList.add("wide", "dense");
+  return node;
+}
+
+function classesCard({ per_class: classes }) {
+  if (!classes) return null;
+  const rows = classes
+    .toSorted((a, b) => (a.recall ?? 2) - (b.recall ?? 2))
+    .map(({ label, rows: count, recall, precision }) =>
+      [String(label), count.toLocaleString("en"), percent(recall), percent(precision)]);
+  return card(
+    "Each class, hardest first",
+    "Recall is the share of a class that is found. Precision is how often that answer is right.",
+    table(["class", "rows", "recall", "precision"], rows),
+  );
+}
+
+function calibrationCard({ calibration, positive }) {
+  const subject = positive == null ? "the likeliest class" : `“${positive}”`;
+  return calibration && card(
+    "Can the probabilities be trusted?",
+    `On the dotted line, ${subject} happens as often as the model says. Larger dots hold more rows.`,
+    calibrationChart(calibration),
+  );
+}
+
+function residualsCard({ residuals }) {
+  return residuals && card(
+    "Residuals",
+    `Their mean is ${figure(residuals.mean)}. The outer bars include everything beyond them.`,
+    residualChart(residuals),
+  );
+}
+
+function bandsCard({ residuals }) {
+  return residuals && card(
+    "Residuals by prediction",
+    "The mean residual, and the band that holds 80% of rows. Above zero, predictions are too low.",
+    residualBandChart(residuals.bands),
+  );
+}
+
+function coverageCard({ coverage, task }) {
+  if (!coverage) return null;
+  const [kind, size] = task === "regression" ? ["interval", "mean width"] : ["label set", "mean labels"];
+  const rows = coverage.map((found) =>
+    [percent(found.level, 0), percent(found.measured), figure(found.size)]);
+  return card(
+    "Coverage",
+    `How often the ${kind} for a requested coverage held the truth.`,
+    table(["requested", "measured", size], rows),
+  );
+}

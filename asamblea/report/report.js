@@ -1,0 +1,62 @@
+// Draws the report from the data in its own file.
+"use strict";
+
+const MOST_IMPORTANT = 15;
+
+function masthead({ name, version, evaluation: { target, classes, members, rule: ruleName } }) {
+  const kinds = [...new Set(members.map((member) => member.kind))].join(", ");
+  const task = classes ? `one of ${classes.length} classes` : "a number";
+  return element("header.masthead", element(
+    "div",
+    element("p.note", element("span.brand", "Asamblea"), " · model report"),
+    element("h1", name ?? "Model", version && element("small", ` version ${version}`)),
+    element(
+      "p.note",
+      "Predicts ", element("strong", target), `, ${task}, from `,
+      `${plural(members.length, "member")} (${kinds}) under the rule ${ruleName}.`,
+    ),
+  ));
+}
+
+function importanceCard({ importance, evaluation }) {
+  if (!importance.length) return null;
+  const name = METRIC_NAMES[evaluation.metric];
+  const entries = importance.slice(0, MOST_IMPORTANT).map(({ column, mean, sd }) =>
+    ({ label: column, value: mean, range: [mean - sd, mean + sd], strong: true }));
+  const shown = importance.length > entries.length ? ` The first ${entries.length} are shown.` : "";
+  return card(
+    "Which columns matter?",
+    `How much worse the ${name} gets when a column is shuffled on held-out rows, ± one standard ` +
+      `deviation. Columns that repeat each other share the credit.${shown}`,
+    dotChart("Permutation importance", entries, `worsening of ${name}`, [rule("x", 0)]),
+  );
+}
+
+function columnsCard({ columns }) {
+  const use = ({ kind, categories }) =>
+    ({ ignored: "left out", category: `category (${categories})` })[kind] ?? kind;
+  const leftOutFirst = columns.toSorted((a, b) => (b.kind === "ignored") - (a.kind === "ignored"));
+  const rows = leftOutFirst.map((column) => [column.name, use(column), column.reason]);
+  return card(
+    "What was done with each column",
+    "Requests are read in the same way.",
+    table(["column", "read as", "why"], rows, 3),
+  );
+}
+
+function notesCard({ notes }) {
+  return notes.length ? card("Notes from training", null, notices(notes)) : null;
+}
+
+const content = parseExactly(document.getElementById("content").textContent);
+const [verdict, ...chapters] = findings(content.evaluation);
+document.body.append(
+  masthead(content),
+  element(
+    "main",
+    verdict,
+    notesCard(content),
+    chapters,
+    chapter("The columns", [importanceCard(content), columnsCard(content)]),
+  ),
+);
