@@ -7,6 +7,7 @@ from .kernel import KERNEL
 from .links import LINK
 from .neighbours import NEIGHBOURS
 from .node import Kind
+from .pairwise import PAIRWISE
 from .transforms import ADJUST
 
 KINDS: dict[str, Kind] = {
@@ -16,5 +17,6 @@ KINDS: dict[str, Kind] = {
     "kernel": KERNEL,
     "link": LINK,
     "neighbours": NEIGHBOURS,
+    "pairwise": PAIRWISE,
     "trees": TREES,
 }
