@@ -1,6 +1,7 @@
 """How metrics are named and rounded for people."""
 
 import math
+from decimal import Decimal
 
 from .results import Interval
 
@@ -23,12 +24,10 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     size = abs(value)
-    if size == 0 or 0.1 <= size < 1:
-        return f"{value:.3f}"
-    if not 1e-5 <= size < 1e12:
+    if size and not 1e-5 <= size < 1e12:
         return f"{value:.2e}"
-    digits = 3 if size < 1 else 4
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
+    decimals = max(0, (2 if size < 1 else 3) - math.floor(math.log10(size))) if size else 3
+    return f"{Decimal(str(value)):,.{decimals}f}"  # rounds the decimal digits, as browsers do
 
 
 def span(interval: Interval | None) -> str:

@@ -11,5 +11,5 @@ _PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotl
 SCRIPTS = (_PLOTLY, HERE / "elements.js", HERE / "charts.js", HERE / "findings.js")
 STYLE = HERE / "style.css"
 
-# Plotly adds empty <style> elements and fills them from script. This is the hash of nothing.
-EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+# What the report and the page both allow. Plotly sets inline styles, and draws heat maps as images.
+BASE_POLICY = "default-src 'none'; base-uri 'none'; img-src data:; style-src 'self' 'unsafe-inline'"

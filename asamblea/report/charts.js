@@ -11,7 +11,6 @@ const COLOURS = {
   contrast: "#d9730d",
 };
 const BLUES = [[0, "#f4f6fc"], [0.5, "#8fa3e8"], [1, "#22378f"]];
-const LINE_HEIGHT = 26;
 const MOST_NAMED_MEMBERS = 16;
 
 /** Plotly reads tags and entities in any text that it is given. */
@@ -82,10 +81,15 @@ function rule(axis, at, colour = COLOURS.faint, dash = "dot") {
 
 /** One line for each of `entries`: {label, value, range, strong}. */
 function dotChart(description, entries, title, shapes = []) {
+  const roomy = entries.length < 6;
   const dots = {
     x: entries.map((entry) => entry.value),
     y: [...entries.keys()],
-    mode: "markers",
+    mode: roomy ? "markers+text" : "markers",
+    text: entries.map((entry) => figure(entry.value)),
+    textposition: "top center",
+    textfont: { color: COLOURS.ink },
+    cliponaxis: false,
     marker: {
       size: 11,
       color: entries.map((entry) => (entry.strong ? COLOURS.accent : COLOURS.muted)),
@@ -102,8 +106,9 @@ function dotChart(description, entries, title, shapes = []) {
   const labels = entries.map((entry) => entry.label);
   return chart(description, [ranges, dots], {
     x: { title },
-    y: labelAxis(labels, 22, { range: [entries.length - 0.5, -0.5] }),
-    height: 64 + (LINE_HEIGHT + (entries.length < 6 ? 10 : 0)) * entries.length,
+    y: labelAxis(labels, 22, { range: [entries.length - 0.6, -0.6] }),
+    margin: { l: 8, r: 24, t: 8, b: 8 },
+    height: 64 + (roomy ? 42 : 24) * entries.length,
     shapes,
   });
 }
@@ -161,12 +166,12 @@ function sizeChart(points, metric, title) {
   });
 }
 
-function heatmap(description, labels, cells, { describe, height, titles = [], ...trace }) {
-  const labelled = labels.length <= 30;
+function heatmap(description, labels, cells, { describe, height, labelled, titles = [], ...trace }) {
   const axis = (title) => ({
     ...labelAxis(labels, 14),
     title,
     showgrid: false,
+    ticks: "",
     showticklabels: labelled,
     tickfont: { size: labels.length > 15 ? 10 : 12 },
   });
@@ -191,6 +196,7 @@ function heatmap(description, labels, cells, { describe, height, titles = [], ..
 }
 
 function confusionChart(counts, labels) {
+  const labelled = labels.length <= 40;
   const shares = counts.map((row) => {
     const total = row.reduce((sum, count) => sum + count, 0) || 1;
     return row.map((count) => Math.sqrt(count / total)); // so that a few mistakes still show
@@ -198,12 +204,13 @@ function confusionChart(counts, labels) {
   return heatmap("Actual against predicted classes", labels, shares, {
     describe: (i, j) => `${plural(counts[i][j], "row")} of ${labels[i]} taken for ${labels[j]}`,
     height: Math.min(560, 240 + 14 * labels.length),
+    labelled,
     titles: ["predicted", "actual"],
     zmin: 0,
     zmax: 1,
     showscale: false,
     text: counts.map((row) => row.map((count) => (count ? String(count) : ""))),
-    texttemplate: labels.length <= 30 ? "%{text}" : "",
+    texttemplate: labelled ? "%{text}" : "",
   });
 }
 

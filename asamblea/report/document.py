@@ -8,7 +8,7 @@ from string import Template
 
 from ..evaluation import format_evaluation, stored_evaluation
 from ..model import Model
-from .assets import EMPTY_STYLE, HERE, SCRIPTS, STYLE
+from .assets import BASE_POLICY, HERE, SCRIPTS, STYLE
 
 
 def render_report(model: Model) -> str:
@@ -26,12 +26,10 @@ def render_report(model: Model) -> str:
         ],
     }
     scripts = [path.read_text("utf-8") for path in (*SCRIPTS, HERE / "report.js")]
-    style = STYLE.read_text("utf-8")
     return Template((HERE / "report.html").read_text("utf-8")).substitute(
         title=html.escape(model.name or "Model"),
-        script_sources=" ".join(map(_source, scripts)),
-        style_sources=f"{_source(style)} {EMPTY_STYLE}",
-        style=style,
+        policy=f"{BASE_POLICY}; script-src {' '.join(map(_source, scripts))}",
+        style=STYLE.read_text("utf-8"),
         summary=html.escape(format_evaluation(evaluation)),
         # Without a "<", no label can end the element that holds the data.
         content=json.dumps(content).replace("<", "\\u003c"),
@@ -40,5 +38,5 @@ def render_report(model: Model) -> str:
 
 
 def _source(text: str) -> str:
-    """How a content security policy names one inline script or style."""
+    """How a content security policy names one inline script."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -18,8 +18,8 @@ function card(title, explanation, ...content) {
   return element("section.card", element("h3", title), note || null, ...content);
 }
 
-function wide(node) {
-  node.classList.add("wide");
+function styled(name, node) {
+  node.classList.add(name);
   return node;
 }
 
@@ -40,15 +40,16 @@ function notices(texts) {
   return texts?.length ? element("ul.notices", texts.map((text) => element("li", text))) : null;
 }
 
+/** Rounds as the evaluation's own sentences do. */
 function figure(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  if (size === 0 || (size >= 0.1 && size < 1)) return value.toFixed(3);
-  if (size < 1e-5 || size >= 1e12) return value.toExponential(2);
-  const decimals = Math.max(0, (size < 1 ? 2 : 3) - Math.floor(Math.log10(size)));
+  if (size && (size < 1e-5 || size >= 1e12)) return value.toExponential(2);
+  const decimals = size ? Math.max(0, (size < 1 ? 2 : 3) - Math.floor(Math.log10(size))) : 3;
   return value.toLocaleString("en", {
     minimumFractionDigits: decimals,
     maximumFractionDigits: decimals,
+    roundingMode: "halfEven",
   });
 }
 

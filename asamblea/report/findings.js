@@ -76,7 +76,7 @@ function scoresCard({ metrics, intervals, rules, rule, baseline }) {
     ...Object.entries(rules).filter(([name]) => name !== rule).map((entry) => plain(...entry)),
     plain("constant answer", baseline),
   ];
-  return wide(card(
+  return styled("wide", card(
     "Scores under each rule",
     "A rule turns the members' answers into one. The rest of the figures use the first.",
     table(["rule", ...keys.map((key) => METRIC_NAMES[key])], rows),
@@ -124,7 +124,9 @@ function diversityCard({ diversity, members }) {
     heatmap("Likeness of each pair of members", ids, others, {
       describe: (i, j) => `${ids[i]} and ${ids[j]}: ${figure(pairwise[i][j])}`,
       height: 300,
-      zmin: Math.min(0, ...pairwise.flat()),
+      labelled: ids.length <= MOST_NAMED_MEMBERS,
+      titles: ids.length > MOST_NAMED_MEMBERS ? ["member", "member"] : [],
+      zmin: Math.min(0.5, ...others.flat().filter((value) => value != null)),
       zmax: 1,
       texttemplate: ids.length <= 6 ? "%{z:.2f}" : "",
     }),
@@ -135,9 +137,9 @@ function spreadCard({ decomposition: parts, task }) {
   if (!parts?.member_error || !parts.spread) return null;
   const measure = task === "regression" ? "squared error" : "Brier score";
   const removed = parts.spread / parts.member_error;
-  return card(
+  return styled("subtraction", card(
     "What combining removes",
-    `Under ${parts.rule}, the average member's ${measure} is the ensemble's plus the members' ` +
+    `Under the rule “${parts.rule}”, the average member's ${measure} is the ensemble's plus the members' ` +
       "spread around it. Only the spread cancels out.",
     element("p.headline", element("strong", percent(removed, 0)), " of a member's error cancels"),
     shareBars([
@@ -145,7 +147,7 @@ function spreadCard({ decomposition: parts, task }) {
       { label: "− spread", share: removed, text: figure(parts.spread), colour: COLOURS.contrast },
       { label: "= ensemble", share: 1 - removed, text: figure(parts.ensemble_error) },
     ]),
-  );
+  ));
 }
 
 /** A labelled bar for each of `entries`: {label, share, text, colour}. */
@@ -166,8 +168,7 @@ function confusionCard({ confusion, classes, threshold, positive }) {
     `Rows on the diagonal are right. Darker is a larger share of the actual class.${cut}`,
     confusionChart(confusion, classes),
   );
-  if (classes.length > 12) node.classList.add("wide", "dense");
-  return node;
+  return classes.length > 12 ? styled("dense", node) : node;
 }
 
 function classesCard({ per_class: classes }) {

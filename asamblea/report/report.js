@@ -13,7 +13,7 @@ function masthead({ name, version, evaluation: { target, classes, members, rule:
     element(
       "p.note",
       "Predicts ", element("strong", target), `, ${task}, from `,
-      `${plural(members.length, "member")} (${kinds}) under the rule ${ruleName}.`,
+      `${plural(members.length, "member")} (${kinds}) under the rule “${ruleName}”.`,
     ),
   ));
 }

@@ -5,14 +5,14 @@ from pathlib import Path
 from fastapi import FastAPI, HTTPException, Request, Response
 from starlette.staticfiles import StaticFiles
 
-from ...report.assets import EMPTY_STYLE, SCRIPTS, STYLE
+from ...report.assets import BASE_POLICY, SCRIPTS, STYLE
 
 _HERE = Path(__file__).parent
 _ASSETS = {path.name: path for path in (*SCRIPTS, STYLE, *_HERE.glob("*.js"), _HERE / "page.css")}
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY_STYLE}; img-src data:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        f"{BASE_POLICY}; script-src 'self'; connect-src 'self'; "
+        "form-action 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # kept, but checked against its ETag after an upgrade
