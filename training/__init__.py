@@ -1,1 +1,19 @@
-"""Fitting ensembles and compiling them for the runtime."""
+"""Training: from a table, or from a fitted scikit-learn model, to a model that can be served."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .importing import from_sklearn
+    from .trainer import train
+
+__all__ = ["from_sklearn", "train"]
+
+# Imported on first use, so that `--help` never waits for scikit-learn.
+_HOMES = {"from_sklearn": ".importing", "train": ".trainer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

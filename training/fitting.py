@@ -54,7 +54,9 @@ def fit_ensemble(
 
     fitted = []
     if recipe.learns_weights:
-        fitted.append(rules.add("weighted", members, _learn_weights(problem, trials)))
+        fitted.append(
+            rules.add("weighted", members, problem.classes, _learn_weights(problem, trials))
+        )
     if recipe.stack:
         fitted.append(rules.stack(members, _fit_second(recipe.stack, problem, trials, rule_seed)))
     return assemble(recipe, problem, members, fitted)
@@ -64,9 +66,9 @@ def assemble(
     recipe: Recipe, problem: Problem, members: Sequence[Member], fitted: Sequence[Rule] = ()
 ) -> Ensemble:
     """The members under every rule that needs no fitting, and the `fitted` ones."""
-    every = dict(rules.plain(members, problem.classes))
+    every = rules.plain(members, problem.classes)
     if recipe.weights:
-        every["weighted"] = rules.add("weighted", members, np.array(recipe.weights))
+        every["weighted"] = rules.add("weighted", members, problem.classes, recipe.weights)
     every |= {rule.name: rule for rule in fitted}
     default = recipe.default_rule(problem.classes > 0)
     return Ensemble(len(problem.categories), problem.classes, tuple(members), every, default)
@@ -101,7 +103,7 @@ def _learn_weights(problem: Problem, trials: Sequence[Trial]) -> Floats:
     count = len(trials[0][0])
     products = np.zeros((count, count))
     for pool, test in trials:
-        rule = rules.add("weighted", pool)
+        rule = rules.add("weighted", pool, problem.classes)
         assert rule.addends is not None
         scores = np.array(Program(rule.addends, len(problem.categories))(problem.matrix[test]))
         ideal = problem.targets[test, None]

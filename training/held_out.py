@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..ensemble import Ensemble
 from ..evaluation import Outcomes, observe
 from .fitting import assemble, fit_ensemble
@@ -20,6 +20,7 @@ _MOST_ROWS = 100_000
 _SCORING_NANOSECONDS = 3e9
 _FORWARD_SHARE = 0.2
 _FORWARD_MEMBERS = 20
+_PROBE_MEMBERS = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Probe:
 
     ensemble: Ensemble
     rows: Ints
+    unseen: Bools | None = None
+    """For a bag, row by member: the members that never saw the row."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,13 @@ def _out_of_bag(recipe: Recipe, problem: Problem, seed: int) -> Trained | None:
     if not unseen.any():
         return None
     outcomes = observe(ensemble, problem.matrix[rows], problem.targets[rows], unseen, rows=rows)
-    return Trained(recipe, ensemble, outcomes, "out-of-bag")
+
+    # A part of a large bag ranks the columns as the whole does, for a part of the cost.
+    part = np.arange(0, len(jobs), 1 if recipe.weights else max(1, len(jobs) // _PROBE_MEMBERS))
+    few = assemble(recipe, problem, [ensemble.members[number] for number in part])
+    scored = unseen[:, part].any(axis=1)
+    probes = (Probe(few, rows[scored], unseen[scored][:, part]),) if scored.any() else ()
+    return Trained(recipe, ensemble, outcomes, "out-of-bag", probes=probes)
 
 
 def _out_of_fold(recipe: Recipe, problem: Problem, seed: int) -> Trained:

@@ -1,0 +1,38 @@
+"""Tiny recipes and tables for the tests of training."""
+
+import numpy as np
+
+from asamblea.training.problem import Problem
+
+TREES = {"members": [{"kind": "tree", "count": 11}]}
+SVMS = {"members": [{"kind": "svm", "count": 11}]}
+MIXED_STACK = {
+    "rule": "weighted",
+    "folds": 2,
+    "members": [{"kind": "tree", "count": 3}, {"kind": "svm"}, {"kind": "knn"}],
+    "stack": {"members": [{"kind": "linear"}]},
+}
+BUILT_IN = [
+    {"recipe": "bagged-trees", "members": 15},
+    {"recipe": "bagged-svm", "members": 7},
+    {"recipe": "knn-svr-stack"},
+]
+
+
+def table_of(matrix, targets, **more):
+    return {f"x{at}": column for at, column in enumerate(matrix.T)} | {"y": targets, **more}
+
+
+def noise(rows, columns=3, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, columns))
+
+
+def score(model, metric):
+    return model.report["evaluation"]["metrics"][metric]
+
+
+def problem_of(matrix, targets, classes=0, units=None, **more):
+    units = np.arange(len(matrix)) if units is None else np.asarray(units)
+    return Problem(
+        matrix, np.asarray(targets, float), classes, (0,) * matrix.shape[1], units, **more
+    )

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from small_runs import noise, problem_of
+
+from asamblea.training.leaks import find_leaks
+
+NAMES = list("abcdef")
+MATRIX = np.exp(noise(800, 6))
+A, B, C, D, *_ = MATRIX.T
+JITTER = noise(800, 1, 1)[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("targets", "leaks"),
+    [
+        (np.log(C), [("c",)]),
+        (A + D, [("a", "d")]),
+        (3 * A - 0.7 * D + 5, [("a", "d")]),
+        (B * C, [("b", "c")]),
+        (A + D + JITTER, []),
+        (A + B + C, []),
+        (JITTER, []),
+        (np.zeros(800), []),
+    ],
+)
+def test_a_value_that_follows_from_one_or_two_columns_is_pointed_out(targets, leaks):
+    assert find_leaks(problem_of(MATRIX, targets), NAMES) == leaks
+
+
+@pytest.mark.parametrize(
+    ("labels", "leaks"),
+    [
+        (B > 1, [("b",)]),
+        (B > 6, [("b",)]),
+        (A > C, [("a", "c")]),
+        (B + JITTER > 1, []),
+        (JITTER > 2, []),
+    ],
+)
+def test_a_class_that_follows_from_one_or_two_columns_is_pointed_out(labels, leaks):
+    assert find_leaks(problem_of(MATRIX, labels, 2), NAMES) == leaks
+
+
+def test_a_column_that_is_filled_in_for_one_class_only_is_pointed_out():
+    matrix, left = MATRIX.copy(), JITTER > 1
+    matrix[~left, 4] = np.nan
+    assert find_leaks(problem_of(matrix, left, 2), NAMES) == [("e",)]
+
+
+def test_rows_sorted_by_class_do_not_make_a_constant_column_a_leak():
+    assert find_leaks(problem_of(np.zeros((800, 1)), np.arange(800) // 400, 2), ["a"]) == []

@@ -1,0 +1,91 @@
+"""`asamblea train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ...commands.options import artifacts_option, file_options
+
+
+def _parse_types(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    types = {}
+    for pair in pairs:
+        column, equals, kind = pair.rpartition("=")
+        if not equals:
+            raise click.BadParameter(f"write {pair!r} as COL=KIND, such as zip=category")
+        types[column] = kind
+    return types
+
+
+@click.command()
+@click.argument("data")
+@click.option("--target", metavar="COL", help="The column to predict.")
+@click.option("--name", help="The model's name.  [default: the file's]")
+@click.option(
+    "--recipe",
+    metavar="NAME|FILE",
+    help="bagged-trees, bagged-svm, knn-svr-stack, or a TOML file.  [default: bagged-trees]",
+)
+@click.option("--members", type=int, help="The size of each bag in the recipe.")
+@click.option(
+    "--rule",
+    type=click.Choice(["vote", "sum", "mean", "weighted", "stack"]),
+    help="How members are joined.  [default: the recipe's]",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="[default: decided from the target]",
+)
+@click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
+@click.option("--test", metavar="FILE", help="Score the finished model on this table.")
+@click.option("--drop", metavar="COL", multiple=True, help="Leave a column out.")
+@click.option("--keep", metavar="COL", multiple=True, help="Use a column that would be left out.")
+@click.option(
+    "--type",
+    "types",
+    metavar="COL=KIND",
+    multiple=True,
+    callback=_parse_types,
+    help="Read a column as number, category, boolean or date.",
+)
+@click.option("--missing", metavar="VALUE", multiple=True, help="A value that means missing.")
+@click.option("--group", metavar="COL", help="Never split the rows that share this column.")
+@click.option("--time", metavar="COL", help="Always score on rows later than those fitted on.")
+@click.option("--balanced/--no-balanced", default=None, help="Let every class count the same.")
+@click.option("--like", metavar="MODEL", help="Reuse a model's name, recipe, schema and options.")
+@click.option("--promote", is_flag=True, help="Make the new version live.")
+@click.option("--time-limit", metavar="SECONDS", type=float, help="For auto.  [default: 60]")
+@click.option("--latency", metavar="MS", type=float, help="Prune to answer a row in this time.")
+@click.option("--jobs", type=int, help="Members fitted at a time.  [default: one a core]")
+@click.option("--dask", metavar="ADDRESS", help="Fit the members on this Dask cluster.")
+@file_options
+@artifacts_option
+def command(
+    data: str, name: str | None, like: str | None, promote: bool, artifacts: Path, **options: Any
+) -> None:
+    """Train an ensemble on a table, score it and store it.
+
+    DATA is a CSV, Parquet, Excel or JSON Lines file, or example:digits or example:diabetes.
+    """
+    from ...artifact import Shelf, check_name, name_from, parse_reference
+    from ..summary import format_summary
+    from ..trainer import train
+
+    if name is None:
+        stem = Path(data.removeprefix("example:").removesuffix(".gz")).stem
+        name = parse_reference(like)[0] if like else name_from(stem)
+    check_name(name)
+    artifacts.mkdir(parents=True, exist_ok=True)  # fail now, rather than after a long fit
+    model = train(data, name=name, like=like, artifacts=artifacts, progress=True, **options)
+    click.echo(format_summary(model))
+
+    shelf = Shelf(artifacts)
+    version = shelf.save(model, name, promote=promote)
+    live = shelf.live(name)
+    click.echo(f"\nStored {name}:{version} in {shelf.path(name, version)}.", nl=False)
+    if live == version:
+        click.echo(" It is live.")
+    else:
+        click.echo(f" Version {live} stays live until: asamblea promote {name} {version}")

@@ -1,0 +1,83 @@
+"""Permutation importance: how much worse held-out answers get when a column is shuffled."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..engine import Program
+from .held_out import Probe
+from .problem import Problem
+from .resampling import balancing_weights, subsample
+
+_REPEATS = 3
+_ROWS = (100, 1000)
+# The rows are as many as fit in this much engine time, so the report stays a small part of a run.
+_NANOSECONDS = 1e8
+_MOST_COLUMNS = 200
+
+
+class Importance(TypedDict):
+    column: str
+    mean: float
+    sd: float
+
+
+def measure_importance(
+    problem: Problem, probes: Sequence[Probe], names: Sequence[str], seed: int
+) -> list[Importance]:
+    """Accuracy lost or RMSE gained for each column, largest first. `names` are by slot."""
+    slots: dict[str, list[int]] = {}
+    for slot, name in enumerate(names):
+        slots.setdefault(name, []).append(slot)
+    if not probes or len(slots) > _MOST_COLUMNS:
+        return []
+    size = np.clip(_NANOSECONDS / (probes[0].ensemble.cost * len(slots) * _REPEATS), *_ROWS)
+    rng = np.random.default_rng(seed)
+    losses, scored = [], []
+    for probe in probes:
+        picked = subsample(np.arange(len(probe.rows)), int(size) // len(probes), seed)
+        losses.append(_losses(problem, probe, picked, list(slots.values()), rng))
+        scored.append(probe.rows[picked])
+    weights = None
+    if problem.balanced:
+        labels = problem.targets[np.concatenate(scored)].astype(np.int64)
+        weights = balancing_weights(labels, np.ones(len(labels)))
+    errors = np.average(np.concatenate(losses, axis=2), axis=2, weights=weights)
+    errors = errors if problem.classes else np.sqrt(errors)
+    found = [
+        Importance(column=name, mean=float(rise.mean()), sd=float(rise.std(ddof=1)))
+        for name, rise in zip(slots, errors[1:] - errors[0], strict=True)
+    ]
+    return sorted(found, key=lambda entry: -entry["mean"])
+
+
+def _losses(
+    problem: Problem, probe: Probe, picked: Ints, columns: list[list[int]], rng: np.random.Generator
+) -> Floats:
+    """Column by repeat by row: 1 if wrong, or the squared error. Before them comes no shuffle."""
+    ensemble, rows = probe.ensemble, probe.rows[picked]
+    rule = ensemble.rules[ensemble.default]
+    if probe.unseen is None:
+        nodes, shares = [rule.scores], np.ones((len(rows), 1))
+    else:
+        assert rule.addends is not None
+        nodes = list(rule.addends)
+        shares = probe.unseen[picked] * (1.0 if rule.weights is None else np.array(rule.weights))
+        shares /= shares.sum(axis=1, keepdims=True)
+    program = Program(nodes, ensemble.width)
+    matrix, targets = problem.matrix[rows], problem.targets[rows]
+    # Values come from the whole table: a period or a few groups may hardly vary in a column.
+    donors = problem.matrix[rng.integers(len(problem), size=(_REPEATS, len(rows)))]
+
+    losses = []
+    for slots in [[], *columns]:
+        shuffled = np.tile(matrix, (_REPEATS, 1, 1))
+        shuffled[:, :, slots] = donors[:, :, slots]
+        outputs = np.array(program(shuffled.reshape(-1, ensemble.width)))
+        outputs = outputs.reshape(len(nodes), _REPEATS, len(rows), -1)
+        scores = np.einsum("mprc,rm->prc", outputs, shares)
+        wrong = scores.argmax(axis=2) != targets
+        losses.append(wrong if problem.classes else (scores[:, :, 0] - targets) ** 2)
+    return np.array(losses, np.float64)

@@ -1,0 +1,98 @@
+"""Pointing out a column, or a pair, that gives the target away.
+
+Each candidate is reduced to one number a row. If rows that are neighbours in that number have
+all but the same target, the candidate is the target in another form.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ..arrays import Floats
+from .problem import Problem
+from .resampling import subsample
+
+_ROWS = 2000
+_FEWEST_ROWS = 30
+_MOST_COLUMNS = 500
+_PAIRS = 3
+# The most that neighbours may differ in the target, as a share of how much any two rows do.
+_CLASS_LIMIT = 0.03
+_VALUE_LIMIT = 0.08
+
+
+def find_leaks(
+    problem: Problem, names: Sequence[str], suspects: Sequence[int] = ()
+) -> list[tuple[str, ...]]:
+    """The leaking columns and pairs. `suspects` are the slots that the model leans on most."""
+    # One row a unit: twins, or the rows of one group, would be each other's neighbours.
+    rows = subsample(np.unique(problem.units, return_index=True)[1], _ROWS, seed=0)
+    rows = np.random.default_rng(0).permutation(rows)
+    matrix, targets = problem.matrix[rows], problem.targets[rows]
+    classify = problem.classes > 0
+    apart = _differences(targets, classify).sum()
+    if len(rows) < _FEWEST_ROWS or apart < (_FEWEST_ROWS / 2 if classify else np.finfo(float).tiny):
+        return []
+    limit = apart * (_CLASS_LIMIT if classify else _VALUE_LIMIT)
+
+    def tells(key: Floats) -> bool:
+        ordered = targets[np.argsort(key, kind="stable")]
+        # Even a perfect column has a step between one class and the next.
+        steps = problem.classes - 1 if classify else np.ptp(targets)
+        return bool(_differences(ordered, classify).sum() - min(steps, apart / 4) <= limit)
+
+    singles = [slot for slot in range(len(names)) if tells(matrix[:, slot])]
+    if singles:
+        return list(dict.fromkeys((names[slot],) for slot in singles))
+    numbers = [slot for slot, count in enumerate(problem.categories) if not count][:_MOST_COLUMNS]
+    pairs = {tuple(sorted(pair)) for pair in combinations(suspects[:_PAIRS], 2)}
+    for values, goal in _spaces(matrix[:, numbers], targets, classify):
+        pairs |= {(numbers[a], numbers[b]) for a, b in _best_linear_pairs(values, goal)}
+    found = [
+        tuple(dict.fromkeys(names[slot] for slot in pair))
+        for pair in sorted(pairs)
+        if any(map(tells, _combine(matrix[:, pair], targets, classify)))
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _differences(targets: Floats, classify: bool) -> Floats:
+    steps = np.abs(np.diff(targets))
+    return np.sign(steps) if classify else steps
+
+
+def _spaces(values: Floats, targets: Floats, classify: bool) -> list[tuple[Floats, Floats]]:
+    """The numbers as they are, where sums are linear, and their logarithms, where products are."""
+
+    def log(numbers: Floats) -> Floats:
+        return np.log(np.where(numbers > 0, numbers, np.nan))
+
+    return [(values, targets), (log(values), targets if classify else log(targets))]
+
+
+def _best_linear_pairs(values: Floats, goal: Floats) -> list[tuple[int, int]]:
+    """The pairs with the highest R², all at once from the correlations."""
+    table = np.column_stack([values, goal])
+    known = ~np.isnan(table)
+    table = np.where(known, table - np.nansum(table, axis=0) / np.maximum(known.sum(axis=0), 1), 0)
+    lengths = np.linalg.norm(table, axis=0)
+    table /= np.where(lengths > 0, lengths, 1)
+    correlations = table.T @ table
+    first, second = np.triu_indices(values.shape[1], 1)
+    a, b, between = correlations[first, -1], correlations[second, -1], correlations[first, second]
+    explained = (a * a + b * b - 2 * a * b * between) / np.maximum(1 - between**2, 1e-9)
+    return [(int(first[i]), int(second[i])) for i in np.argsort(-explained)[:_PAIRS]]
+
+
+def _combine(pair: Floats, targets: Floats, classify: bool) -> Iterator[Floats]:
+    """Ways to make one number of two columns."""
+    a, b = pair.T
+    yield from (a + b, a - b, a * b, a / np.where(b == 0, np.nan, b))
+    ranks = [np.unique(column, return_inverse=True)[1] for column in (a, b)]
+    yield ranks[0] * float(len(pair)) + ranks[1]
+    for values, goal in _spaces(pair, targets, classify):
+        known = ~np.isnan(values).any(axis=1) & ~np.isnan(goal)
+        if known.any():
+            centred = values[known] - values[known].mean(axis=0)
+            yield values @ np.linalg.lstsq(centred, goal[known])[0]

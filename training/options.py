@@ -1,0 +1,73 @@
+"""The options of a training run, as `train()` and the command take them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..errors import InputError
+from .recipe import MAX_MEMBERS, RuleName, describe_error
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+
+# What `like` does not carry over: these concern one file or one machine, or are in the recipe.
+_OF_ONE_RUN = {"members", "rule", "artifacts", "name", "jobs", "dask", "progress"}
+_OF_ONE_FILE = {"sheet", "date_order", "decimal"}
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    members: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] | None = None
+    rule: RuleName | None = None
+    task: Literal["classification", "regression"] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    drop: Names = ()
+    keep: Names = ()
+    types: dict[str, str] = {}
+    missing: Names = ()
+    group: str | None = None
+    time: str | None = None
+    balanced: bool = False
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    latency: Annotated[float, Field(gt=0)] | None = None
+
+    sheet: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+    name: str | None = None
+    artifacts: Path = Path("artifacts")
+    jobs: Annotated[int, Field(ge=1, le=1024)] | None = None
+    dask: str | None = None
+    progress: bool = False
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include=_OF_ONE_FILE)
+
+    def to_remember(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=_OF_ONE_RUN | _OF_ONE_FILE)
+
+
+def parse_options(given: Mapping[str, Any], inherited: Mapping[str, Any]) -> Options:
+    """The given options over the inherited ones. Lists of columns and markers add up."""
+    new = _validate({key: value for key, value in given.items() if value is not None})
+    old = _validate(inherited)
+    merged = {
+        "drop": [*(name for name in old.drop if name not in new.keep), *new.drop],
+        "keep": [*(name for name in old.keep if name not in new.drop), *new.keep],
+        "missing": (*old.missing, *new.missing),
+    }
+    fields = {**inherited, **new.model_dump(exclude_unset=True), "types": old.types | new.types}
+    return _validate(fields | {key: tuple(dict.fromkeys(names)) for key, names in merged.items()})
+
+
+def _validate(fields: Mapping[str, Any]) -> Options:
+    try:
+        return Options.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"option {describe_error(error)}") from error

@@ -1,0 +1,89 @@
+"""The textbook's experiments, rerun through the product's recipes and engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.model_selection import train_test_split
+
+from ...evaluation import Evaluation, evaluate, observe
+from ...schema import Target
+from ..fitting import fit_ensemble
+from ..problem import Problem
+from ..recipe import adjust, load_recipe
+
+VOTER_ACCURACY = 0.51
+PRINTED_VOTERS = {501: 0.673, 9999: 0.977}
+CURVE_TREES = 500
+METRICS = {"digits": "macro_recall", "diabetes": "mape"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A printed figure: the score of one rule, or of one member, of a recipe in this folder."""
+
+    data: str
+    title: str
+    printed: float
+    recipe: str
+    rule: str | None = None
+    member: str | None = None
+
+
+EXPERIMENTS = (
+    Experiment("digits", "one SVM", 0.9425, "one-svm", rule="vote"),
+    Experiment("digits", "SVMs, vote", 0.9446, "bagged-svms", rule="vote"),
+    Experiment("digits", "SVMs, sum", 0.9505, "bagged-svms", rule="sum"),
+    Experiment("digits", "one tree", 0.8296, "one-tree", rule="vote"),
+    Experiment("digits", "trees, vote", 0.9321, "bagged-trees", rule="vote"),
+    Experiment("digits", "trees, sum", 0.9313, "bagged-trees", rule="sum"),
+    Experiment("diabetes", "one SVM", 0.4131, "one-svm", rule="mean"),
+    Experiment("diabetes", "SVMs, mean", 0.4136, "bagged-svms", rule="mean"),
+    Experiment("diabetes", "one tree", 0.5661, "one-tree", rule="mean"),
+    Experiment("diabetes", "trees, mean", 0.3845, "bagged-trees", rule="mean"),
+    Experiment("diabetes", "KNN 7", 0.3762, "stack-svr", member="knn-7"),
+    Experiment("diabetes", "KNN 9", 0.3587, "stack-svr", member="knn-9"),
+    Experiment("diabetes", "stack with SVR", 0.3579, "stack-svr", rule="stack"),
+    Experiment("diabetes", "stack with trees", 0.4118, "stack-trees", rule="stack"),
+)
+
+
+def measure(experiment: Experiment, seeds: Sequence[int]) -> list[float]:
+    """The experiment's score on the test rows, for each seed."""
+    scores = []
+    for seed in seeds:
+        evaluation = _run(experiment.data, experiment.recipe, seed)
+        members = {member.id: member.metrics for member in evaluation.members}
+        metrics = (evaluation.rules | members)[experiment.rule or experiment.member or ""]
+        score = metrics[METRICS[experiment.data]]
+        assert score is not None
+        scores.append(score)
+    return scores
+
+
+def size_curve() -> dict[int, float | None]:
+    """The MAPE of the first M of 500 bagged Diabetes trees, from M = 2."""
+    points = _run("diabetes", "bagged-trees", 0, CURVE_TREES).size_curve or []
+    return {point.size: point.metrics["mape"] for point in points if point.size > 1}
+
+
+@cache
+def _run(data: str, name: str, seed: int, members: int | None = None) -> Evaluation:
+    if data == "digits":
+        table = load_digits(return_X_y=True)
+        target = Target(name="digit", task="classification", classes=tuple(range(10)))
+    else:
+        table = load_diabetes(return_X_y=True)
+        target = Target(name="progression", task="regression", classes=())
+    matrix, test, targets, answers = (
+        np.ascontiguousarray(part, np.float64)
+        for part in train_test_split(*table, test_size=0.2, random_state=0)
+    )
+    rows = np.arange(len(matrix))
+    problem = Problem(matrix, targets, len(target.classes), (0,) * matrix.shape[1], units=rows)
+    recipe = adjust(load_recipe(Path(__file__).with_name(f"{name}.toml")), members=members)
+    ensemble = fit_ensemble(recipe, problem, rows, seed)
+    return evaluate(observe(ensemble, test, answers), ensemble, target, method="test rows")

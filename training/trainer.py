@@ -1,0 +1,124 @@
+"""`train`: a table in, a scored model out."""
+
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..artifact import Shelf
+from ..errors import AsambleaError, InputError
+from ..model import Model
+from ..schema import Schema
+from ..tables import EXAMPLE_TARGETS, Table, read_table
+from .findings import compile_report
+from .held_out import Trained, fit_and_score
+from .inference import Dataset, prepare
+from .options import Options, parse_options
+from .problem import Problem
+from .recipe import Recipe, adjust, check_task, load_recipe, parse_recipe
+from .reserved import reserve
+from .tasks import working
+from .twins import find_twins, join_units
+from .uncertainty import calibrate
+
+DEFAULT_RECIPE = "bagged-trees"
+_LIBRARIES = ("asamblea", "numpy", "scikit-learn")
+
+
+def train(
+    data: Any,
+    target: str | None = None,
+    *,
+    recipe: str | Path | dict[str, Any] | None = None,
+    test: Any = None,
+    like: str | Model | None = None,
+    **given: Any,
+) -> Model:
+    """Train an ensemble on a file or a data frame, and score it on held-out rows.
+
+    `recipe` is a built-in name, a TOML file or the same as a dict. `test` is a second table that
+    scores the finished model. `like` is a model, or the name of one in `artifacts`, whose target,
+    recipe, schema and options are reused. The other keywords are the command's options (see
+    `Options`): `members=50`, `group="patient"`, `types={"zip": "category"}`, `balanced=True`...
+    """
+    options = parse_options(given, {})
+    former = Shelf(options.artifacts).load(like) if isinstance(like, str) else like
+    if former and "recipe" not in former.provenance:
+        raise InputError("--like needs a model that was trained here; this one was imported")
+    plan = adjust(_choose_recipe(recipe, former), members=options.members, rule=options.rule)
+    inherited = parse_options(
+        plan.columns.model_dump(), former.provenance["options"] if former else {}
+    )
+    options = parse_options(given, inherited.to_remember())
+
+    table = read_table(data, **options.reading)
+    dataset = _prepare(table, target, options, former)
+    check_task(plan, classify=bool(dataset.schema.target.classes))
+    reserved = None
+    if test is not None:
+        dataset, reserved = reserve(test, table, dataset, options)
+    problem = _pose(dataset, options)
+
+    with working(options.jobs, options.progress):
+        trained = _fit(plan, problem, options)
+        report = compile_report(trained, problem, dataset, reserved, options.seed)
+    provenance = {
+        "recipe": trained.recipe.as_json(),
+        "options": options.to_remember(),
+        "seed": options.seed,
+        "rows": len(problem),
+        "fingerprint": dataset.fingerprint,
+        "libraries": {name: version(name) for name in _LIBRARIES},
+    }
+    return Model(dataset.schema, trained.ensemble, report, provenance, name=options.name)
+
+
+def _choose_recipe(recipe: str | Path | dict[str, Any] | None, former: Model | None) -> Recipe:
+    if recipe is None and former:
+        recipe = former.provenance["recipe"]
+    if isinstance(recipe, dict):
+        return parse_recipe(recipe, "recipe")
+    return load_recipe(recipe or DEFAULT_RECIPE)
+
+
+def _prepare(table: Table, target: str | None, options: Options, former: Model | None) -> Dataset:
+    target = target or (former.schema.target.name if former else EXAMPLE_TARGETS.get(table.origin))
+    if target is None:
+        raise InputError("say which column to predict, with --target")
+    chosen = {"task", "drop", "keep", "types", "missing", "group", "time"}
+    like = former.schema if former else _live_schema(options)
+    return prepare(table, target, like=like, **options.model_dump(include=chosen))
+
+
+def _live_schema(options: Options) -> Schema | None:
+    """The schema that callers of this name rely on, which a new version inherits where it can."""
+    with suppress(AsambleaError):
+        if options.name:
+            return Shelf(options.artifacts).load(options.name).schema
+    return None
+
+
+def _pose(dataset: Dataset, options: Options) -> Problem:
+    classes = len(dataset.schema.target.classes)
+    if options.balanced and not classes:
+        raise InputError("--balanced is for classification, and this target is read as a number")
+    units = join_units(find_twins(dataset.matrix, dataset.targets), dataset.groups)
+    categories = tuple(slot.categories for slot in dataset.schema.slots)
+    return Problem(
+        dataset.matrix, dataset.targets, classes, categories, units, dataset.times, options.balanced
+    )
+
+
+def _fit(recipe: Recipe, problem: Problem, options: Options) -> Trained:
+    trained = fit_and_score(recipe, problem, options.seed)
+    ensemble, outcomes = calibrate(
+        trained.ensemble,
+        problem.matrix,
+        problem.targets,
+        trained.outcomes,
+        problem.units,
+        balanced=problem.balanced,
+        seed=options.seed,
+    )
+    return replace(trained, ensemble=ensemble, outcomes=outcomes)
