@@ -21,19 +21,27 @@ class Growth:
 
 
 def grow(
-    addends: Floats, weights: Floats, counted: Bools, targets: Floats, classes: int
+    addends: Floats | None,
+    votes: Floats,
+    weights: Floats,
+    counted: Bools,
+    targets: Floats,
+    classes: int,
 ) -> tuple[Floats, Growth]:
     """The rule's scores when each member adds only where `counted` (row by member).
 
-    `addends` has the members' scores side by side. Where each of them is a single vote for a class,
-    it may have just those votes, which spares a row by member by class array.
+    `addends` has the members' scores side by side. It is None for a rule that counts `votes`,
+    which spares a row by member by class array.
     """
     rows, members = counted.shape
     wanted = (targets[:, None] == np.arange(classes)) * 1.0 if classes else targets[:, None].copy()
     shares = counted * weights
     totals, own, predictions = np.zeros_like(wanted), np.zeros(rows), np.empty((members, rows))
-    add = _add_votes if classes and addends.shape[1] == members else _add_scores
-    add(addends.reshape(rows, members, -1), shares, wanted, totals, own, predictions)
+    if addends is None:
+        _add_votes(votes, shares, wanted, totals, own, predictions)
+    else:
+        each = addends.reshape(rows, members, wanted.shape[1])
+        _add_scores(each, classes > 0, shares, wanted, totals, own, predictions)
     mass = shares.sum(axis=1)
     scores = totals / mass[:, None]
     errors = np.array([(own / mass).sum(), np.square(scores - wanted).sum()])
@@ -43,6 +51,7 @@ def grow(
 @jit
 def _add_scores(
     addends: Floats,
+    classify: bool,
     shares: Floats,
     wanted: Floats,
     totals: Floats,
@@ -65,7 +74,7 @@ def _add_scores(
                         best, highest = column, totals[row, column]
                 mass += share
                 own[row] += share * error
-                prediction = best if width > 1 else totals[row, 0] / mass
+                prediction = best if classify else totals[row, 0] / mass
             predictions[member, row] = prediction
 
 
@@ -77,7 +86,7 @@ def _add_votes(
     for row in range(len(votes)):
         best, known = -1, wanted[row].sum()
         for member in range(votes.shape[1]):
-            share, vote = shares[row, member], int(votes[row, member, 0])
+            share, vote = shares[row, member], int(votes[row, member])
             if share > 0:
                 totals[row, vote] += share
                 own[row] += share * (1 + known - 2 * wanted[row, vote])

@@ -89,6 +89,6 @@ def stored_evaluation(model: Model) -> Evaluation:
 def warm() -> None:
     """Load every kernel of the evaluation, so that no request waits for that."""
     one = np.zeros((1, 1))
-    for classes in (0, 2):
-        grow(one, np.ones(1), one == 0, one[0], classes)
+    for addends, classes in ((one, 0), (None, 2)):
+        grow(addends, one, np.ones(1), one == 0, one[0], classes)
         pair_sums(one, one[0], classes)

@@ -7,14 +7,14 @@ import numpy as np
 from ..arrays import Array, Bools, Floats, Ints
 from ..engine import Node, concat, run
 from ..ensemble import Ensemble, Rule
-from ..errors import InputError, RowError
+from ..errors import ArtifactError, InputError, RowError
 from .diversity import pair_sums
 from .growth import grow
 from .outcomes import COVERAGE_LEVELS, Outcomes, RuleOutcome
 from .tallies import tally
 
 _BLOCK_NUMBERS = 1 << 20  # rows × members × classes held at once: 8 MB
-_FEWEST_ROWS = 64
+_FEWEST_ROWS = 8
 
 
 def observe(
@@ -95,18 +95,15 @@ def _observe_block(
     held_out: Bools | None,
     rows: Ints,
 ) -> Outcomes:
-    for output in outputs.values():
-        if not np.isfinite(output).all():
-            row = int(rows[np.isfinite(output).all(axis=1).argmin()])
-            raise RowError(row + 1, "its values are too far from the training data to be scored")
+    _check(outputs, ensemble.classes, rows)
     votes, classes = outputs["", "votes"], ensemble.classes
     counted = np.ones(votes.shape, np.bool_) if held_out is None else held_out
     answers, growth = {}, {}
     for rule in rules:
         parts = {part: output for (name, part), output in outputs.items() if name == rule.name}
         if _is_additive(rule):
-            addends = parts.get("addends", votes)
-            scores, growth[rule.name] = grow(addends, _weights(rule), counted, targets, classes)
+            addends, weights = parts.get("addends"), _weights(rule)
+            scores, growth[rule.name] = grow(addends, votes, weights, counted, targets, classes)
             parts.setdefault("scores", scores)
         answer = _answer(rule, parts, classes)
         if held_out is None:
@@ -115,6 +112,20 @@ def _observe_block(
     own = np.ascontiguousarray(np.where(counted, votes, np.nan).T)
     members, pairs = tally(own, targets, classes), pair_sums(own, targets, classes)
     return Outcomes(rows, targets, answers, members, pairs, growth)
+
+
+def _check(outputs: dict[tuple[str, str], Floats], classes: int, rows: Ints) -> None:
+    for (_, part), output in outputs.items():
+        if not np.isfinite(output).all():
+            row = int(rows[np.isfinite(output).all(axis=1).argmin()])
+            raise RowError(row + 1, "its values are too far from the training data to be scored")
+        # The tallies index by class, without checking bounds.
+        if (
+            classes
+            and part in ("votes", "choice")
+            and not 0 <= output.min() <= output.max() < classes
+        ):
+            raise ArtifactError("this model votes for a class that it does not have")
 
 
 def _answer(rule: Rule, parts: dict[str, Floats], classes: int) -> RuleOutcome:

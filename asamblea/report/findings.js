@@ -14,10 +14,11 @@ const METRIC_NAMES = {
   r2: "R²",
 };
 
-function findings(evaluation) {
+/** `cautions` go beside the verdict, with the evaluation's own warnings. */
+function findings(evaluation, cautions = []) {
   const cards = (...builders) => builders.map((build) => build(evaluation));
   return [
-    verdictCard(evaluation),
+    verdictCard(evaluation, cautions),
     chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
     chapter("Where it errs", cards(
       confusionCard, classesCard, calibrationCard, residualsCard, bandsCard, coverageCard,
@@ -35,7 +36,7 @@ function span(interval) {
   return interval ? `${figure(interval[0])} to ${figure(interval[1])}` : "–";
 }
 
-function verdictCard(evaluation) {
+function verdictCard(evaluation, cautions) {
   const { metric, metrics, intervals, baseline, verdict, members, rows, method } = evaluation;
   const name = METRIC_NAMES[metric];
   const best = members.find((member) => member.id === verdict.best_member);
@@ -61,7 +62,7 @@ function verdictCard(evaluation) {
         element(outcomes[at] ? "li.good" : "li.doubt", sentence))),
     ),
     dotChart("The ensemble beside its rivals", entries, `${name} (${direction} is better)`),
-    notices(evaluation.warnings),
+    notices([...cautions, ...evaluation.warnings]),
   );
 }
 

@@ -45,18 +45,17 @@ function columnsCard({ columns }) {
 }
 
 function notesCard({ notes }) {
-  return notes.length ? card("Notes from training", null, notices(notes)) : null;
+  if (!notes.length) return null;
+  const items = notes.map((note) => element("li", note));
+  return styled("wide", card("Notes from training", null, element("ul.notes", items)));
 }
 
 const content = parseExactly(document.getElementById("content").textContent);
-const [verdict, ...chapters] = findings(content.evaluation);
 document.body.append(
   masthead(content),
   element(
     "main",
-    verdict,
-    notesCard(content),
-    chapters,
-    chapter("The columns", [importanceCard(content), columnsCard(content)]),
+    findings(content.evaluation, content.cautions),
+    chapter("The data", [importanceCard(content), columnsCard(content), notesCard(content)]),
   ),
 );

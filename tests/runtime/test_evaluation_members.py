@@ -8,8 +8,9 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from asamblea import InputError, rules
+from asamblea import ArtifactError, InputError, rules
 from asamblea.conformal import Conformal
+from asamblea.engine import constant
 from asamblea.evaluation import Outcomes, evaluate, independent_voters, observation, observe
 from asamblea.training.compile import compile_member
 
@@ -77,7 +78,7 @@ def test_blocks_and_folds_change_no_figure(monkeypatch, estimator, labels):
     fitted = bag(estimator, matrix, targets, labels)
     ensemble, mask = fitted.model.ensemble, fitted.held_out
     whole = summarise(fitted.model, observe(ensemble, matrix, targets, mask))
-    monkeypatch.setattr(observation, "_BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(observation, "_BLOCK_NUMBERS", 500)
     folds = np.array_split(np.arange(400), 3)
     joined = Outcomes.join(observe(ensemble, matrix[f], targets[f], mask[f], rows=f) for f in folds)
     assert numbers(summarise(fitted.model, joined).model_dump()) == pytest.approx(
@@ -172,3 +173,17 @@ def test_500_members_take_bounded_memory_and_a_bounded_table_of_pairs():
     assert peak < 20_000 * 500 * 8  # less than the votes alone would take
     assert len(evaluation.size_curve) == 500
     assert len(evaluation.diversity.pairwise) == 50
+
+
+def test_a_vote_for_a_class_that_does_not_exist_is_refused_before_it_is_tallied():
+    [member] = bag(CLASSIFIER, *table(50, 2), labels=(0, 1), size=1).model.ensemble.members
+    model = model_of([replace(member, vote=constant([1e9]))], (0, 1))
+    with pytest.raises(ArtifactError, match="a class that it does not have"):
+        model.evaluate(*table(5, 2))
+
+
+def test_a_model_of_one_class_is_right_at_every_size():
+    matrix, _ = table(20, 0)
+    model = bag(CLASSIFIER, matrix, np.zeros(20), labels=("only",), size=2).model
+    curve = model.evaluate(matrix, ["only"] * 20).size_curve
+    assert [point.metrics["accuracy"] for point in curve] == [1, 1]
