@@ -46,14 +46,15 @@ class Rule:
     weights: Floats | None = None
     addends: tuple[Node, ...] | None = None
     choice: Node | None = None  # the class index, where that is not the highest score's
-    calibration: Node | None = None  # from scores to probabilities
+    calibration: Node | None = None  # from the scores, and any choice, to probabilities
     conformal: Conformal | None = None
 
     @cached_property
     def probabilities(self) -> Node | None:
         """None for values, and for margins that nothing calibrated."""
         if self.calibration is not None:
-            return chain(self.scores, self.calibration)
+            inputs = concat(self.scores, self.choice) if self.choice else self.scores
+            return chain(inputs, self.calibration)
         return self.scores if self.output in ("probability", "share") else None
 
 
