@@ -1,0 +1,197 @@
+"""A served model's methods, over HTTP. They take and give what `Model`'s do."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain
+from math import prod
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+import orjson
+
+from ..arrays import Array, Floats
+from ..errors import InputError, TooLargeError
+from ..tensors import JSON_CELLS, LENGTH_HEADER, unpack
+from .rows import Columns, Rows, instances_body, part_size, take, take_column, tensors_body
+from .transport import send
+
+_JSON = {"content-type": "application/json"}
+# By field of the JSON answer: the binary protocol's output for it.
+_OUTPUTS = {"predictions": "output-0", "probabilities": "predict_proba", "votes": "votes"}
+# A row's number where a message starts with it, or where a warning ends with it.
+_ROW_NUMBER = re.compile(r"(?<=^row )\d+|(?<= in row )\d+(?=\.$)")
+
+
+class _Part(NamedTuple):
+    """The answer to one request."""
+
+    values: Any
+    model: str  # NAME:VERSION
+    warnings: list[str]
+
+
+class Client:
+    """`rows` is a numpy array, a list of lists, a list of dicts, or a pandas or polars frame.
+
+    `model` is NAME or NAME:VERSION; without it, the server's default answers. Many rows go in
+    several requests, which one version answers. Threads may share a client.
+    """
+
+    def __init__(
+        self, url: str, *, key: str | None = None, timeout: float = 60, retries: int = 5
+    ) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"the URL must start with http:// or https://, unlike {url!r}")
+        headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._send = partial(send, self._http, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def models(self) -> list[dict[str, Any]]:
+        """Each live model's description: its features, classes, rules and versions."""
+        return list(self._send("/models").json()["models"])
+
+    def predict(
+        self,
+        rows: Any,
+        model: str | None = None,
+        *,
+        rule: str | None = None,
+        threshold: float | None = None,
+        positive: Any = None,
+    ) -> Array:
+        """One label or value a row. With two classes, `positive` wins from `threshold` up."""
+        options = {"rule": rule, "threshold": threshold, "positive": positive}
+        return _join(self._ask("predictions", rows, model, options))
+
+    def predict_proba(
+        self, rows: Any, model: str | None = None, *, rule: str | None = None
+    ) -> Floats:
+        """Row × class, with the columns in the order of the model's `classes`."""
+        return _join(self._ask("probabilities", rows, model, {"rule": rule}))
+
+    def predict_interval(
+        self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
+    ) -> Floats:
+        """Row × 2: ends that hold the true value for about that share of rows."""
+        return _join(self._ask("intervals", rows, model, {"rule": rule, "coverage": coverage}))
+
+    def predict_set(
+        self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
+    ) -> list[list[Any]]:
+        """For each row, labels that include the true one for about that share of rows."""
+        return list(chain(*self._ask("sets", rows, model, {"rule": rule, "coverage": coverage})))
+
+    def votes(self, rows: Any, model: str | None = None) -> Array:
+        """Row × member: each member's own prediction."""
+        return _join(self._ask("votes", rows, model, {}))
+
+    def evaluate(
+        self,
+        rows: Any,
+        targets: Any,
+        model: str | None = None,
+        *,
+        rule: str | None = None,
+        threshold: float | None = None,
+        positive: Any = None,
+    ) -> dict[str, Any]:
+        """The answer of `POST /evaluate`. Scores need all the rows, so they go in one request."""
+        fields = {"model": model, "rule": rule, "threshold": threshold, "positive": positive}
+        body = instances_body(take(rows), {"targets": take_column(targets), **_given(fields)})
+        return dict(self._send("/evaluate", body, _JSON).json())
+
+    def _ask(self, field: str, given: Any, model: str | None, options: dict[str, Any]) -> list[Any]:
+        rows, options = take(given), _given(options)
+        ask: Callable[..., _Part] = self._ask_json
+        if field in _OUTPUTS and not isinstance(rows, list) and (model := model or self._default):
+            ask = self._ask_binary
+        parts: list[Any] = []
+        start, size = 0, part_size(rows)
+        while start < len(rows) or not parts:
+            some = rows[start : start + size]
+            try:
+                values, model, notes = ask(field, some, model, options)
+            except TooLargeError:
+                if len(some) <= 1:
+                    raise
+                size = len(some) // 2
+                continue
+            except InputError as error:
+                raise type(error)(_renumber(str(error), start)) from None
+            for note in notes:
+                warnings.warn(_renumber(note, start), stacklevel=3)
+            parts.append(values)
+            start += size
+        return parts
+
+    def _ask_json(
+        self, field: str, rows: Rows, model: str | None, options: dict[str, Any]
+    ) -> _Part:
+        fields = _given({"model": model, "probabilities": field == "probabilities" or None})
+        route = "/ensemble/members" if field == "votes" else "/predict"
+        # Not orjson, which reads an integer label past 64 bits as a float.
+        answer = self._send(route, instances_body(rows, fields | options), _JSON).json()
+        if field not in answer:
+            raise InputError(
+                "a classification model has predict_set, and a regression model predict_interval"
+            )
+        return _Part(answer[field], f"{answer['model']}:{answer['version']}", answer["warnings"])
+
+    def _ask_binary(
+        self, field: str, rows: Array | Columns, model: str, options: dict[str, Any]
+    ) -> _Part:
+        route = f"/v2/models/{quote(model, safe=':').replace('.', '%2E')}/infer"
+        response = self._send(route, *tensors_body(rows, _OUTPUTS[field], options))
+        body, length = memoryview(response.content), int(response.headers[LENGTH_HEADER])
+        answer = orjson.loads(body[:length])
+        [output] = answer["outputs"]
+        values = unpack(body[length:], output["datatype"], prod(output["shape"]))
+        if output["parameters"]["content_type"] == JSON_CELLS:
+            values = np.frompyfunc(json.loads, 1, 1)(values)
+        return _Part(
+            values.reshape(output["shape"]),
+            f"{answer['model_name']}:{answer['model_version']}",
+            answer.get("parameters", {}).get("warnings", "").splitlines(),
+        )
+
+    @cached_property
+    def _default(self) -> str | None:
+        """A server keeps its default for life. The binary protocol has to name it."""
+        name: str | None = self._send("/models").json()["default"]
+        return name
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _renumber(message: str, start: int) -> str:
+    """The server counts a request's rows, and the caller all of theirs."""
+    return _ROW_NUMBER.sub(lambda number: str(int(number[0]) + start), message)
+
+
+def _join(parts: list[Any]) -> Array:
+    """One array. Labels from JSON are numbers where that changes none of them, or else objects."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    values = np.array(list(chain(*parts)), object)
+    kinds = set(map(type, values.flat))
+    if len(kinds) == 1 and str not in kinds:
+        with suppress(OverflowError):
+            return values.astype(kinds.pop())
+    return values

@@ -1,0 +1,79 @@
+"""One request: sent again while the server is away, and its failure raised as a typed error."""
+
+import random
+import time
+from collections.abc import Mapping
+
+import httpx
+
+from ..errors import AsambleaError, InputError, TooLargeError, UnknownModelError, UnreadableError
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0  # seconds
+# A balancer answers 502 for a connection that it lost. Every request of ours is safe to repeat.
+_PASSING_STATUSES = (502, 503)
+_PASSING_FAULTS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
+
+
+class ServerError(AsambleaError):
+    """The server failed, or is not an Asamblea server."""
+
+
+class UnavailableError(ServerError):
+    """The server was out of reach, overloaded or too slow."""
+
+
+class AccessError(AsambleaError):
+    """The server wants a key, or another one."""
+
+
+_ERRORS: dict[int, type[AsambleaError]] = {
+    400: UnreadableError,
+    401: AccessError,
+    403: AccessError,
+    404: UnknownModelError,
+    413: TooLargeError,
+    422: InputError,
+    **dict.fromkeys((502, 503, 504), UnavailableError),
+}
+
+
+def send(
+    http: httpx.Client,
+    retries: int,
+    path: str,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> httpx.Response:
+    """POST the body, or GET without one."""
+    attempt = 0
+    while True:
+        # Jitter keeps the clients that one restart hit from all coming back together.
+        wait = _FIRST_WAIT * 2 ** min(attempt, 10) * random.uniform(1, 1.5)
+        try:
+            response = http.request("POST" if body else "GET", path, content=body, headers=headers)
+        except httpx.TransportError as fault:
+            if attempt >= retries or not isinstance(fault, _PASSING_FAULTS):
+                cause = str(fault) or type(fault).__name__
+                raise UnavailableError(f"no answer from {_address(http)}: {cause}") from fault
+        else:
+            if response.is_success:
+                return response
+            if attempt >= retries or response.status_code not in _PASSING_STATUSES:
+                raise _ERRORS.get(response.status_code, ServerError)(_message(http, response))
+            if (asked := response.headers.get("retry-after", "")).isdecimal():
+                wait += int(asked)
+        time.sleep(min(wait, _LONGEST_WAIT))
+        attempt += 1
+
+
+def _message(http: httpx.Client, response: httpx.Response) -> str:
+    """The server's own words, unless something in front of it answered."""
+    try:
+        document = response.json()
+        return str(document.get("detail") or document["error"])
+    except (ValueError, KeyError, AttributeError):
+        return f"{_address(http)} answered {response.status_code} {response.reason_phrase}"
+
+
+def _address(http: httpx.Client) -> httpx.URL:
+    return http.base_url.copy_with(userinfo=b"")

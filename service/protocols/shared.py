@@ -1,0 +1,67 @@
+"""What the protocols have in common: readiness, options, named columns and simple answers."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...arrays import Array
+from ...ensemble import PREDICT, Question
+from ...tables.table import name_columns
+from ..decoding import Records
+from ..endpoint import Result
+from ..options import read_options
+from ..replies import Refusal, Reply, json_reply
+from ..schemas import EvaluateOptions
+
+if TYPE_CHECKING:
+    from ..app import Service
+
+_OPTIONS = frozenset({"rule", "threshold", "positive"})
+_FEW_CELLS = 200_000  # up to here, one matrix is read faster than its columns are
+_EXACT_INTEGERS = 1 << 53
+
+
+def check_ready(service: "Service") -> None:
+    if not service.ready:
+        raise Refusal(503, "shutting down" if service.draining else "no model is loaded")
+
+
+def read_question(
+    parameters: Mapping[str, Any], *, probabilities: bool = False, votes: bool = False
+) -> Question:
+    """Our options among a request's parameters. Clients put many of their own there."""
+    given = {name: parameters[name] for name in _OPTIONS if name in parameters}
+    if not (given or probabilities or votes):
+        return PREDICT
+    options = read_options(EvaluateOptions, b"", given).model_dump(exclude={"model"})
+    return Question(**options, probabilities=probabilities, votes=votes)
+
+
+def named_columns(names: Sequence[object], columns: Sequence[Array]) -> Records | dict[str, Array]:
+    titles = name_columns(tuple(map(str, names)))  # which refuses a repeated name
+    sizes = {len(column) for column in columns}
+    if (
+        len(sizes) == 1
+        and sizes.pop() * len(columns) <= _FEW_CELLS
+        and all(column.dtype.kind in "fiu" for column in columns)
+    ):
+        matrix = np.array(columns, np.float64).T
+        if not (np.abs(matrix) >= _EXACT_INTEGERS).any():
+            return Records(titles, matrix)
+    return dict(zip(titles, columns, strict=True))
+
+
+def write_predictions(result: Result) -> Reply:
+    """Probabilities if they were asked for. `warnings` is there only when there are some."""
+    answer = result.answer
+    wanted = answer.predictions if answer.probabilities is None else answer.probabilities
+    document: dict[str, Any] = {"predictions": wanted}
+    if warnings := result.encoded.warnings:
+        document["warnings"] = warnings
+    return json_reply(document)
+
+
+def write_error(status: int, detail: str) -> Reply:
+    """The error of both of KServe's protocols."""
+    return json_reply({"error": detail}, status)
