@@ -1,0 +1,29 @@
+"""The options that settle an ambiguous file, for every command that reads one."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--sheet", metavar="NAME", help="The sheet to read, in an Excel workbook."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"], case_sensitive=False),
+        help="Whether 03/04/2021 has the day or the month first.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, which decides what 1,234 is.",
+    ),
+)
+
+
+def file_options(command: Command) -> Command:
+    """Add `sheet`, `date_order` and `decimal`, as `read_table` takes them."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,8 @@
+"""What a model's columns mean, and the one encoder that applies it in training and in serving."""
+
+from .column import Column, Kind, Label, Slot
+from .encoded import Encoded
+from .schema import Schema
+from .target import Target, Task
+
+__all__ = ["Column", "Encoded", "Kind", "Label", "Schema", "Slot", "Target", "Task"]

@@ -1,0 +1,116 @@
+"""What one cell means. Training, the command line and HTTP all read cells by these rules."""
+
+import math
+import numbers
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Literal
+
+import numpy as np
+
+DecimalMark = Literal[".", ","]
+
+MISSING_MARKERS = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>"}
+    | {"\\n", "#n/a", "#div/0!", "#null!", "#num!", "#ref!", "#value!", "#name?"}
+)
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+TRUTH |= {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
+
+_WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_CURRENCY = "[$€£¥₹]"
+_DRESSED = re.compile(
+    rf"([-+]?){_CURRENCY}? ?([-+]?)([0-9.,][0-9.,' ]*(?:e[-+]?[0-9]+)?) ?(?:{_CURRENCY}|(%))?(-?)"
+)
+_PLAIN_SIGNS = str.maketrans("−’", "-'")
+_LONGEST_NUMBER = 400
+
+
+def _digits_pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    thousands = rf"[1-9][0-9]{{0,2}}(?:[{grouping}' ][0-9]{{3}})+"
+    lakhs = rf"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    return re.compile(
+        rf"({thousands}|{lakhs}|[0-9]+|(?=[{mark}][0-9]))(?:[{mark}]([0-9]*))?(?:e([-+]?[0-9]+))?"
+    )
+
+
+_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+_UNGROUP = str.maketrans("", "", ".,' ")
+
+
+class CellError(ValueError):
+    """Why a cell cannot be read. Whoever knows its row and column reports it."""
+
+    row = 0
+
+
+def plain(value: object) -> object:
+    """The built-in equivalent of a numpy scalar or a decimal, and None for any kind of null."""
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, numbers.Real | Decimal):
+        return None if math.isnan(value) else float(value)
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
+
+
+def tidy(text: str) -> str:
+    """The text without stray spaces, and with its accents composed."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def fold(value: object) -> str:
+    """The key under which spellings of one value meet: `Yes` and ` YES `; 6, `6` and `6.0`."""
+    if isinstance(value, str):
+        key = tidy(value).casefold()
+        whole = _WHOLE_WITH_ZEROS.fullmatch(key)
+        return whole[1] if whole else key
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower()
+
+
+def parse_number(text: str, mark: DecimalMark) -> float | None:
+    """The number that the text spells with this decimal mark, or None.
+
+    Thousands marks, a currency sign, a percent sign (a hundredth, as in a spreadsheet) and an
+    accountant's negatives are understood.
+    """
+    text = " ".join(text.split()).lower().translate(_PLAIN_SIGNS)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return -math.inf if text.startswith("-") else math.inf
+    dressed = _DRESSED.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
+    if dressed is None:
+        return None
+    sign = dressed[1] + dressed[2] + dressed[5]
+    digits = _DIGITS[mark].fullmatch(dressed[3].rstrip())
+    if digits is None or len(sign) > 1:
+        return None
+    exponent = int(digits[3] or 0) - (2 if dressed[4] else 0)
+    return float(f"{sign}0{digits[1].translate(_UNGROUP)}.{digits[2] or 0}e{exponent}")
+
+
+def show(value: object) -> str:
+    """A user's value as a message quotes it: short, and on one line."""
+    value = plain(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        return "a list"
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, int) and abs(value) > 10**40:
+        return "an integer of over 40 digits"
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else fold(value)
+    text = repr(value) if isinstance(value, str) else str(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def show_all(values: "list[object] | tuple[object, ...]", most: int = 8) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(show, values[:most])) + more

@@ -1,0 +1,28 @@
+"""From a user's bytes to named columns of raw cells, and back. The schema gives cells meaning."""
+
+from .columns import Cells, Texts, cell_at, distinct, objects, plain_numbers
+from .delimited import parse_csv
+from .examples import EXAMPLE_TARGETS
+from .files import read_blocks, read_table
+from .frames import as_cells, frame_table
+from .table import FileOptions, Grid, Table, match_names, suggest
+
+__all__ = [
+    "EXAMPLE_TARGETS",
+    "Cells",
+    "FileOptions",
+    "Grid",
+    "Table",
+    "Texts",
+    "as_cells",
+    "cell_at",
+    "distinct",
+    "frame_table",
+    "match_names",
+    "objects",
+    "parse_csv",
+    "plain_numbers",
+    "read_blocks",
+    "read_table",
+    "suggest",
+]

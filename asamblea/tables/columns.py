@@ -1,0 +1,83 @@
+"""The cells of one column, before any rule has been applied to them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Floats, Ints
+from .scanning import code_texts, read_plain_numbers
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Text cells as spans of one UTF-8 buffer, so that none needs a Python object."""
+
+    text: Array
+    starts: Array
+    ends: Array
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Array | slice) -> "Texts":
+        return Texts(self.text, self.starts[rows], self.ends[rows])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tolist())
+
+    def tolist(self) -> list[str]:
+        text = self.text.data
+        spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [str(text[start:end], "utf-8", "replace") for start, end in spans]
+
+
+# An array holds numbers, booleans, datetime64 values, or Python objects of any type.
+Cells = Texts | Array
+
+
+def objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def cell_at(cells: Cells, row: int) -> object:
+    return cells[row : row + 1].tolist()[0]
+
+
+def distinct(cells: Cells) -> tuple[list[Any], Ints]:
+    """The distinct values, and each row's index among them."""
+    if isinstance(cells, Texts):
+        firsts, codes = code_texts(cells.text, cells.starts, cells.ends)
+        return cells[firsts].tolist(), codes
+    if cells.dtype != object:
+        unique, codes = np.unique(cells, return_inverse=True)
+        return (unique.astype("M8[us]") if unique.dtype.kind == "M" else unique).tolist(), codes
+    values = cells.tolist()
+    # To a dict, True, 1 and 1.0 are one key.
+    alike = set(map(type, values)) <= {str, float, type(None)}
+    keys = values if alike else list(zip(map(type, values), values, strict=True))
+    try:
+        index = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+    except TypeError:
+        return values, np.arange(len(values))
+    codes = np.fromiter(map(index.__getitem__, keys), np.int64, len(keys))
+    return list(index) if alike else [value for _, value in index], codes
+
+
+def plain_numbers(cells: Cells, mark: str) -> Floats:
+    """A new vector of the cells that are plainly numbers or blank, and infinity for the rest."""
+    if isinstance(cells, Texts):
+        out = np.empty((len(cells), 1))
+        rows = np.arange(len(cells), dtype=np.int32)
+        column, marks = np.zeros(1, np.int64), np.full(1, ord(mark), np.int64)
+        read_plain_numbers(cells.text, cells.starts, cells.ends, rows, column, marks, out)
+        return out[:, 0]
+    if cells.dtype.kind in "iuf":
+        return cells.astype(np.float64)
+    if cells.dtype == object and set(map(type, cells)) <= {int, float, type(None)}:
+        try:
+            return cells.astype(np.float64)
+        except OverflowError:
+            pass
+    return np.full(len(cells), np.inf)

@@ -1,0 +1,136 @@
+"""A user's file as tables, whatever its format. The first bytes decide, not the name."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import InputError, TooLargeError, UnreadableError
+from .delimited import read_delimited
+from .examples import read_example
+from .frames import frame_table
+from .records import looks_like_json, read_json
+from .table import FileOptions, Table
+from .text import as_utf8
+
+BLOCK_BYTES = 4 << 20
+LARGEST_WHOLE = 2_000_000_000  # cells are found by 32-bit offsets
+
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Progress = Callable[[float], None]
+
+
+def read_table(
+    source: Any,
+    *,
+    sheet: str | None = None,
+    date_order: Any = None,
+    decimal: Any = None,
+) -> Table:
+    """A whole file, `example:NAME`, frame or mapping of columns, with at least one row."""
+    options = FileOptions(sheet, date_order, decimal)
+    if isinstance(source, str | os.PathLike):
+        (table,) = _read(os.fspath(source), options, None, lambda done: None)
+    else:
+        found = source if isinstance(source, Table) else frame_table(source)
+        if found is None:
+            raise InputError(f"Data must be a path or a data frame, not {type(source).__name__}")
+        table = found
+    if not table.rows:
+        raise InputError(f"{table.origin or 'The table'} has a header but no rows")
+    return table if options == FileOptions() else replace(table, options=options)
+
+
+def read_blocks(
+    source: str, options: FileOptions, progress: Progress = lambda done: None
+) -> Iterator[Table]:
+    """A file in blocks of a few megabytes. `progress` is told the share read, from 0 to 1."""
+    for table in _read(source, options, BLOCK_BYTES, progress):
+        yield replace(table, options=options)
+
+
+def _read(
+    source: str, options: FileOptions, block_bytes: int | None, progress: Progress
+) -> Iterator[Table]:
+    if source.startswith("example:"):
+        yield read_example(source)
+        return
+    origin = "standard input" if source == "-" else Path(source).name
+    with ExitStack() as stack:
+        try:
+            file: IO[bytes] = (
+                sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
+            )
+        except OSError as error:
+            raise InputError(f"Cannot read {source}: {error.strerror}") from None
+        stream: Any = file
+        if stream.peek(2).startswith(_GZIP):
+            stream = stack.enter_context(gzip.GzipFile(fileobj=file))
+        try:
+            yield from _read_stream(file, stream, origin, options, block_bytes, progress)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UnreadableError(f"{origin} is a damaged gzip file: {error}") from None
+
+
+def _read_stream(
+    file: IO[bytes],
+    stream: Any,
+    origin: str,
+    options: FileOptions,
+    block_bytes: int | None,
+    progress: Progress,
+) -> Iterator[Table]:
+    magic = stream.peek(4)[:4]
+    if magic in _WORKBOOKS:
+        from .excel import read_workbook
+
+        yield read_workbook(stream.read(), origin, options.sheet)
+        return
+    if options.sheet is not None:
+        raise InputError(f"--sheet is for Excel workbooks, and {origin} is not one")
+    if magic == _PARQUET and not _is_text(stream.peek(32)[:32]):
+        from .parquet import read_parquet
+
+        whole = file if stream is file and file.seekable() else io.BytesIO(stream.read())
+        yield from read_parquet(whole, origin, block_bytes, progress)
+        return
+    chunks = as_utf8(_chunks(file, stream, progress), origin)
+    if block_bytes is None:
+        chunks = iter([_join(chunks, origin)])
+    first = next(chunks, b"")
+    reader = read_json if looks_like_json(first) else read_delimited
+    yield from reader(chain([first], chunks), origin)
+
+
+def _is_text(head: bytes) -> bool:
+    """True of a CSV file whose first column is named PAR1."""
+    return all(byte >= 32 or byte in b"\t\r\n" for byte in head)
+
+
+def _chunks(file: IO[bytes], stream: IO[bytes], progress: Progress) -> Iterator[bytes]:
+    size = os.fstat(file.fileno()).st_size if file is not sys.stdin.buffer else 0
+    while chunk := stream.read(BLOCK_BYTES):
+        if size:
+            progress(file.tell() / size)
+        yield chunk
+
+
+def _join(chunks: Iterator[bytes], origin: str) -> bytes:
+    kept, size = [], 0
+    for chunk in chunks:
+        kept.append(chunk)
+        size += len(chunk)
+        if size > LARGEST_WHOLE:
+            raise TooLargeError(
+                f"{origin} holds over {LARGEST_WHOLE / 1e9:g} GB of text; "
+                "use a sample of it, or Parquet"
+            )
+    return b"".join(kept)

@@ -1,0 +1,82 @@
+"""pandas and polars frames, and mappings of columns, as tables. Neither library is imported."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .columns import Cells, Texts, objects
+from .table import Table, name_columns
+
+
+def as_cells(values: Any) -> Cells:
+    """Any one-dimensional collection of values as a column."""
+    if isinstance(values, Texts):
+        return values
+    if isinstance(values, np.ndarray):
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if isinstance(values, np.ma.MaskedArray):
+            return objects(values.tolist())
+        if values.ndim == 1:
+            return values if values.dtype.kind in "biufMO" else objects(values.tolist())
+    elif _library(values) == "polars" and hasattr(values, "dtype"):
+        return _polars_cells(values)
+    elif _library(values) == "pandas" and hasattr(values, "dtype"):
+        if isinstance(values.dtype, np.dtype):
+            return as_cells(values.to_numpy())
+        return as_cells(values.to_numpy(dtype=object, na_value=None))
+    elif isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return objects(values)
+    raise InputError("A column must be a list of values, one for each row")
+
+
+def frame_table(frame: Any, first_row: int = 1) -> Table | None:
+    """The table of a frame or a mapping from names to columns; None for anything else."""
+    if isinstance(frame, np.ndarray) and frame.dtype.names:
+        frame = {name: frame[name] for name in frame.dtype.names}
+    if isinstance(frame, Mapping) or (_library(frame) == "pandas" and hasattr(frame, "columns")):
+        named = list(frame.items())
+    elif _library(frame) == "polars" and hasattr(frame, "get_columns"):
+        named = [(series.name, series) for series in frame.get_columns()]
+    else:
+        return None
+    names = name_columns(tuple(str(name) for name, _ in named))
+    try:
+        columns = [as_cells(values) for _, values in named]
+    except InputError as error:
+        raise InputError(f"{error}; to send one record, put it in a list") from None
+    for name, cells in zip(names, columns, strict=True):
+        if len(cells) != len(columns[0]):
+            raise InputError(
+                f"Column {name!r} has {len(cells)} values, but {names[0]!r} has {len(columns[0])}"
+            )
+    return Table(names, columns, len(columns[0]) if columns else 0, first_row=first_row)
+
+
+def _library(value: object) -> str:
+    """The library of a frame or a series, of its own class or a subclass."""
+    homes = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return next(iter(homes & {"pandas", "polars"}), "")
+
+
+def _polars_cells(series: Any) -> Cells:
+    kind = type(series.dtype).__name__
+    if kind in ("String", "Categorical", "Enum"):
+        series = series.cast(str)
+        lengths = series.str.len_bytes()
+        if lengths.min() != 0 and lengths.sum() < 2**31:  # as a span, null would equal ""
+            sizes = lengths.fill_null(0).to_numpy().astype(np.int32)
+            ends = np.cumsum(sizes, dtype=np.int32)
+            text = bytearray(series.str.join("").item().encode())
+            return Texts(np.frombuffer(text, np.uint8), ends - sizes, ends)
+    elif kind == "Decimal":
+        return _polars_cells(series.cast(str))
+    elif kind in ("Float32", "Float64", "Date", "Datetime") or (
+        (series.dtype.is_integer() or kind == "Boolean")
+        and not kind.endswith("128")
+        and not series.null_count()
+    ):
+        return as_cells(series.to_numpy())
+    return objects(series.to_list())

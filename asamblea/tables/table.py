@@ -1,0 +1,122 @@
+"""Named columns of raw cells, which know where in the user's file each row came from."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import Array, Floats, Ints
+from ..errors import InputError
+from .columns import Cells, Texts
+from .scanning import read_plain_numbers
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What settles an ambiguous file. None leaves it to the file, or to the model."""
+
+    sheet: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+@dataclass(frozen=True)
+class Grid(Sequence[Cells]):
+    """The columns of delimited text: row r's cell j is span firsts[r] + j."""
+
+    cells: Texts
+    firsts: Array
+    width: int
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __getitem__(self, column: int) -> Texts:  # type: ignore[override]
+        if column >= self.width:
+            raise IndexError(column)
+        return self.cells[self.firsts + np.int32(column)]
+
+    def read_numbers(self, columns: Ints, marks: Ints, out: Floats) -> None:
+        cells = self.cells
+        read_plain_numbers(cells.text, cells.starts, cells.ends, self.firsts, columns, marks, out)
+
+
+@dataclass(frozen=True)
+class Table:
+    names: tuple[str, ...]
+    columns: Sequence[Cells]
+    rows: int
+    origin: str = ""  # the file's name
+    lines: Array | None = None  # each row's line in that file
+    first_row: int = 1  # where this block starts in a longer table
+    padding: int = 0  # blank columns without a name that followed the last one
+    notes: list[str] = field(default_factory=list)  # the lines that are not rows, and why
+    options: FileOptions = field(default_factory=FileOptions)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def column(self, name: str) -> Cells:
+        return self.columns[self.names.index(self.resolve(name))]
+
+    def resolve(self, name: str) -> str:
+        """This table's spelling of a column's name."""
+        found = match_names([name], self.names)[0]
+        if found is None:
+            where = f"{self.origin} has" if self.origin else "There is"
+            raise InputError(f"{where} no column {name!r}{suggest(name, self.names)}")
+        return found
+
+    def place(self, row: int) -> str:
+        """Where a row, counted from 0, is to be found."""
+        place = f"row {self.first_row + row}"
+        if self.lines is not None:
+            place = f"line {self.lines[row]} ({place})"
+        return f"{self.origin}, {place}" if self.origin else place
+
+
+def fold_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def match_names(
+    wanted: Sequence[str], present: Collection[str], reserved: Iterable[str] = ()
+) -> list[str | None]:
+    """Each wanted name as it is present: exactly, or else as the one name like it but for case.
+
+    A name that is wanted or reserved in its own right never stands in for another.
+    """
+    exact = set(present)
+    if exact.issuperset(wanted):
+        return list(wanted)
+    loose: dict[str, str | None] = {}
+    for name in exact.difference(wanted, reserved):
+        key = fold_name(str(name))
+        loose[key] = None if key in loose else name
+    return [name if name in exact else loose.pop(fold_name(name), None) for name in wanted]
+
+
+def suggest(name: str, names: Collection[str]) -> str:
+    """The end of a message about a name that is absent."""
+    known = [str(other)[:60] for other in list(names)[:1000]]
+    if close := get_close_matches(name, known, n=1, cutoff=0.7):
+        return f"; the nearest name is {close[0]!r}"
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return f"; found {', '.join(map(repr, known[:12]))}{more}" if known else ""
+
+
+@lru_cache(maxsize=8)
+def name_columns(header: tuple[str, ...], origin: str = "") -> tuple[str, ...]:
+    """A header's names, with a name for each column that has none."""
+    names = tuple(name.strip() or f"Unnamed: {at}" for at, name in enumerate(header))
+    name, count = max(Counter(names).items(), key=lambda item: item[1], default=("", 0))
+    if count > 1:
+        places = " and ".join([str(at + 1) for at, other in enumerate(names) if other == name][:2])
+        where = f"{origin}: columns" if origin else "Columns"
+        raise InputError(f"{where} {places} are both named {name[:60]!r}; rename one")
+    return names
