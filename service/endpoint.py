@@ -48,7 +48,7 @@ class Result:
 @dataclass(slots=True)
 class Job:
     model: str | None  # NAME, NAME:VERSION, or None for the default
-    rows: Any  # whatever `Schema.encode` takes, or what `parse_json` or `CsvRows` made
+    rows: Any  # whatever `Schema.encode` takes, or what `parse_json` made
     question: Question
     write: Callable[[Result], Reply]
 

@@ -1,5 +1,6 @@
 """Answers as bytes: JSON written in slices, and errors as problem documents."""
 
+import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -7,6 +8,7 @@ from http import HTTPStatus
 import numpy as np
 import orjson
 from starlette.responses import Response
+from starlette.types import Send
 
 from ..arrays import Array
 from ..errors import (
@@ -16,6 +18,7 @@ from ..errors import (
     UnknownModelError,
     UnreadableError,
 )
+from .visit import Visit
 
 Headers = tuple[tuple[bytes, bytes], ...]
 
@@ -23,6 +26,7 @@ PROBLEM_TYPE = "application/problem+json"
 
 # orjson holds the interpreter's lock throughout a call; this many values take it about 2 ms.
 _SLICE_VALUES = 32_768
+_SEND_BYTES = 1 << 20
 _STATUSES = {UnreadableError: 400, UnknownModelError: 404, TooLargeError: 413, ArtifactError: 503}
 
 
@@ -59,6 +63,26 @@ def problem(status: int, detail: str) -> Reply:
     """An RFC 9457 problem document."""
     document = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     return Reply(orjson.dumps(document), status, PROBLEM_TYPE.encode())
+
+
+async def send_reply(send: Send, reply: Reply, visit: Visit) -> None:
+    body = reply.body
+    headers = [
+        (b"content-type", reply.media_type),
+        (b"content-length", b"%d" % len(body)),
+        (b"x-request-id", visit.id),
+        *reply.headers,
+    ]
+    visit.status = reply.status
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    # In parts, so that the request lasts, and is counted, for as long as its reader takes.
+    sent = 0
+    while len(body) - sent > _SEND_BYTES:
+        part = body[sent : sent + _SEND_BYTES]
+        await send({"type": "http.response.body", "body": part, "more_body": True})
+        await asyncio.sleep(0)
+        sent += _SEND_BYTES
+    await send({"type": "http.response.body", "body": body[sent:]})
 
 
 def json_reply(document: object, status: int = 200) -> Reply:

@@ -1,0 +1,98 @@
+"""One JSON object a line on standard error, never with a feature's value or a key."""
+
+import logging
+import os
+import select
+import sys
+import threading
+import traceback
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+from time import time
+
+import orjson
+
+from .visit import Visit
+
+_WRITE_SECONDS = 0.1
+_MOST_WAITING = 100_000
+# A pipe takes this much in one piece, so that workers never split each other's lines.
+_ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)
+
+
+def configure() -> None:
+    """Sends the logging module's records the same way. Pass `extra={"fields": {...}}` for more."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("asamblea").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "message": record.getMessage().encode(errors="backslashreplace").decode(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[0]:
+            # The exception's own message may quote a request, so only its type is kept.
+            line["exception"] = record.exc_info[0].__name__
+            line["traceback"] = traceback.format_tb(record.exc_info[2])
+        return orjson.dumps(line).decode()
+
+
+class AccessLog:
+    """A line for each request, written in batches by a thread: a full pipe delays no answer."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[float, Visit]] = deque(maxlen=_MOST_WAITING)
+        self._closing = threading.Event()
+        self._writer = threading.Thread(target=self._keep_writing, name="access-log", daemon=True)
+
+    def add(self, visit: Visit) -> None:
+        self._waiting.append((time(), visit))
+
+    def __enter__(self) -> None:
+        self._writer.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._writer.join(timeout=1)
+
+    def _keep_writing(self) -> None:
+        while not self._closing.wait(_WRITE_SECONDS):
+            self._write()
+        self._write()
+
+    def _write(self) -> None:
+        batch = b""
+        with suppress(OSError):  # a closed pipe or a full disk
+            while self._waiting:
+                line = _line(*self._waiting.popleft())
+                if len(batch) + len(line) > _ATOMIC_BYTES:
+                    os.write(sys.stderr.fileno(), batch)
+                    batch = b""
+                batch += line
+            if batch:
+                os.write(sys.stderr.fileno(), batch)
+
+
+def _line(ended: float, visit: Visit) -> bytes:
+    fields = {
+        "time": datetime.fromtimestamp(ended, UTC),
+        "level": "info",
+        "message": "request",
+        "request_id": visit.id.decode(),
+        "method": visit.method,
+        "route": visit.route,
+        "status": visit.status,
+        "ms": int(visit.seconds * 1e6) / 1e3,
+        "model": visit.model,
+        "version": visit.version,
+        "rows": visit.rows,
+    }
+    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)

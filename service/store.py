@@ -1,0 +1,177 @@
+"""The models in memory: every live version, and a few pinned ones. One thread does all loading."""
+
+import asyncio
+import logging
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from ..artifact import Shelf, parse_reference
+from ..errors import ArtifactError, InputError, UnknownModelError
+from ..model import Model
+from .settings import Settings
+
+_log = logging.getLogger(__name__)
+
+_MOST_NAMES_SHOWN = 20
+
+# Tells a file from one that took its place: a copy since completed, or a model made anew.
+_Stamp = tuple[Path, int, int]
+
+
+class Store:
+    """A model enters once it is checked and warm. Requests that hold the old one finish on it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.live: dict[str, Model] = {}  # replaced whole, so that readers need no lock
+        self.default = settings.model
+        self.refusals: Counter[str] = Counter()  # of artifacts, by model
+        self._settings = settings
+        self._shelf = Shelf(settings.artifacts)
+        self._versions: dict[str, list[int]] = {}
+        self._faults: dict[str, str] = {}  # why a model's live version is not the one in memory
+        self._pinned: dict[str, Model] = {}  # the least recently used first
+        self._loaded: WeakValueDictionary[_Stamp, Model] = WeakValueDictionary()
+        self._refused: dict[_Stamp, str] = {}
+        self._reported: set[str] = set()
+        self._loader = ThreadPoolExecutor(1, "loader")
+
+    def open(self) -> None:
+        """Loads what is there now, which also settles the default."""
+        self._refresh()
+        if self.default is None and len(self._versions) == 1:
+            [self.default] = self._versions
+        elif self.default is not None and self.find(self.default) is None:
+            self._pinned[self.default] = self._load(*self._resolve(self.default))
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.reload_seconds)
+            await asyncio.wrap_future(self._loader.submit(self._refresh))
+            checking = self._loader.submit(self._replaced, dict(self._pinned))
+            for reference in await asyncio.wrap_future(checking):
+                self._pinned.pop(reference, None)
+
+    def versions(self, name: str) -> list[int]:
+        return self._versions.get(name, [])
+
+    def find(self, reference: str | None) -> Model | None:
+        """The model if it is in memory, or None for a version that `get` has to load."""
+        reference = self._or_default(reference)
+        if (model := self.live.get(reference)) is not None:
+            return model
+        name, version = self._resolve(reference)
+        if (model := self.live.get(name)) is not None and model.version == version:
+            return model
+        if (model := self._pinned.pop(reference, None)) is not None:
+            self._pinned[reference] = model
+        return model
+
+    async def get(self, reference: str | None) -> Model:
+        """The default, the live version of `NAME`, or the one that `NAME:3` pins."""
+        if (model := self.find(reference)) is None:
+            reference = self._or_default(reference)
+            loading = self._loader.submit(self._load, *self._resolve(reference))
+            model = self._pinned[reference] = await asyncio.wrap_future(loading)
+            if len(self._pinned) > self._settings.pinned_versions:
+                del self._pinned[next(iter(self._pinned))]
+        return model
+
+    def _or_default(self, reference: str | None) -> str:
+        if reference is not None:
+            return reference
+        if self.default is None:
+            raise InputError(f"say which model should answer, as `model`; {self._choices()}")
+        return self.default
+
+    def _resolve(self, reference: str) -> tuple[str, int]:
+        """The name and version in a reference that is not a live model's name."""
+        name, version = parse_reference(reference)
+        if version is None and (fault := self._faults.get(name)):
+            raise ArtifactError(fault)
+        if version is None or name not in self._versions:
+            raise UnknownModelError(f"there is no model {name!r}; {self._choices()}")
+        return name, version
+
+    def _choices(self) -> str:
+        names = sorted(self.live)
+        more = ", and more under /models" if len(names) > _MOST_NAMES_SHOWN else ""
+        return f"this server has {', '.join(names[:_MOST_NAMES_SHOWN]) or 'none yet'}{more}"
+
+    def _replaced(self, models: dict[str, Model]) -> list[str]:
+        """The references of those whose file another has replaced."""
+        references = []
+        for reference, model in models.items():
+            with suppress(OSError):
+                stamp = _stamp(self._shelf.path(str(model.name), model.version or 0))
+                if self._loaded.get(stamp) is not model:
+                    references.append(reference)
+        return references
+
+    def _refresh(self) -> None:
+        try:
+            names = sorted(entry.name for entry in self._shelf.folder.iterdir())
+        except OSError:
+            return  # a folder that is not there yet, or a mount that is away
+        for name in names:
+            try:
+                self._refresh_model(name)
+            except OSError as error:
+                self._faults[name] = self._report(name, f"{name} cannot be read: {error.strerror}")
+            except (ArtifactError, UnknownModelError) as error:
+                self._faults[name] = self._report(name, str(error))
+
+    def _refresh_model(self, name: str) -> None:
+        if versions := self._shelf.versions(name):
+            self._versions[name] = versions
+            model = self._load(name, self._shelf.live(name))
+            self._faults.pop(name, None)
+            if self.live.get(name) is not model:
+                self.live = {**self.live, name: model}
+                _log.info("live", extra={"fields": {"model": name, "version": model.version}})
+
+    def _load(self, name: str, version: int) -> Model:
+        """Reads no file again while its model is in memory, nor one that it has refused."""
+        path = self._shelf.path(name, version)
+        try:
+            stamp = _stamp(path)
+            if (model := self._loaded.get(stamp)) is None:
+                model = self._loaded[stamp] = self._read(name, version, stamp)
+        except FileNotFoundError:
+            known = ", ".join(map(str, self.versions(name)[-_MOST_NAMES_SHOWN:]))
+            raise UnknownModelError(f"{name} has no version {version}; it has {known}") from None
+        except OSError as error:
+            cause = f"{name}/{path.name} cannot be read: {error.strerror}"
+            raise ArtifactError(self._report(name, cause)) from error
+        return model
+
+    def _read(self, name: str, version: int, stamp: _Stamp) -> Model:
+        if stamp in self._refused:
+            raise ArtifactError(self._refused[stamp])
+        try:
+            model = self._shelf.load(f"{name}:{version}")
+            model.warm()
+            model.schema.warm()
+            _ = model.ensemble.cost
+        except OSError:
+            raise  # perhaps only for now
+        except Exception as error:  # whatever is wrong with one file, the others keep serving
+            unforeseen = f"{name}/{stamp[0].name} was refused: {error!r:.200}"
+            cause = str(error) if isinstance(error, ArtifactError) else unforeseen
+            self._refused[stamp] = self._report(name, cause)
+            raise ArtifactError(cause) from error
+        return model
+
+    def _report(self, name: str, cause: str) -> str:
+        if cause not in self._reported:
+            self._reported.add(cause)
+            self.refusals[name] += 1
+            _log.error("artifact refused", extra={"fields": {"model": name, "cause": cause}})
+        return cause
+
+
+def _stamp(path: Path) -> _Stamp:
+    status = path.stat()
+    return path, status.st_size, status.st_mtime_ns
