@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from zoo import assert_close, fit
+from zoo import assert_close, fit, one_thread  # noqa: F401
 
 from asamblea import engine, rules
 from asamblea.ensemble import Ensemble, Question

@@ -4,13 +4,15 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from hypothesis import HealthCheck, settings
+import pytest
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from threadpoolctl import threadpool_limits
 
 seeds = st.integers(0, 2**16)
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
@@ -22,6 +24,7 @@ def examples(count):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.generate],  # shrinking would refit for minutes
         suppress_health_check=list(HealthCheck),
     )
 
@@ -39,9 +42,16 @@ def made(kind, **choices):
     return st.builds(kind, **{name: strategy(choice) for name, choice in choices.items()})
 
 
-def fit(estimator, rows, targets, **options):
+def fit(estimator, rows, targets):
     with warnings.catch_warnings(action="ignore"):  # few iterations, on purpose
-        return estimator.fit(rows, targets, **options)
+        return estimator.fit(rows, targets)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On tables this small, OpenMP's threads only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 _TREE = {"max_depth": [None, 1, 3], "min_samples_leaf": [1, 4]}

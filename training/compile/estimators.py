@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ...engine import Node
@@ -37,6 +38,8 @@ def entrance(estimator: Any) -> Any:
     """The part that saw the input's columns when it was fitted."""
     if isinstance(estimator, Pipeline):
         return entrance(next(s for _, s in estimator.steps if s not in (None, "passthrough")))
+    if isinstance(estimator, FrozenEstimator):
+        return entrance(estimator.estimator)
     inner = getattr(estimator, "best_estimator_", None)
     return estimator if inner is None else entrance(inner)
 

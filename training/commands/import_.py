@@ -1,0 +1,61 @@
+"""`asamblea import`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ...commands.file_options import file_options
+from ...commands.options import artifacts_option
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", required=True, help="The name to serve it under.")
+@click.option("--trust", is_flag=True, help="Agree that opening FILE runs the code in it.")
+@click.option(
+    "--test", metavar="FILE", help="Rows that it was not fitted on, to check and score it."
+)
+@click.option("--target", metavar="COL", help="The column of --test with the true answers.")
+@click.option("--promote", is_flag=True, help="Make this version live, if it is not the first.")
+@file_options
+@artifacts_option
+def command(
+    file: Path,
+    name: str,
+    trust: bool,
+    test: str | None,
+    target: str | None,
+    promote: bool,
+    artifacts: Path,
+    **reading: Any,
+) -> None:
+    """Import a fitted scikit-learn model from a joblib, pickle or skops FILE."""
+    if not trust:
+        raise click.UsageError(
+            f"opening {file} runs any code that it holds. Add --trust if you know who made it."
+        )
+    from ...artifact import Shelf, check_name
+    from ...evaluation import format_evaluation, printable, stored_evaluation
+    from ...tables import read_table
+    from ..importing import from_sklearn
+    from ..importing.pickles import load_trusted
+
+    check_name(name)
+    table = None if test is None else read_table(test, **reading)
+    model = from_sklearn(load_trusted(file), test=table, target=target)
+    shelf = Shelf(artifacts)
+    version = shelf.save(model, name, promote=promote)
+
+    ensemble = model.ensemble
+    size = f"{len(ensemble.members):,} members" if len(ensemble.members) > 1 else "one member"
+    lines = [f"Imported {model.provenance['imported']}: {size}, rule {ensemble.default}."]
+    lines += map(printable, model.report["notes"])
+    if "evaluation" in model.report:
+        lines += ["", format_evaluation(stored_evaluation(model)), ""]
+    else:
+        lines.append("For a held-out score and coverage, import it with --test FILE --target COL.")
+    lines.append(f"Saved {name}:{version} as {shelf.path(name, version)}.")
+    if shelf.live(name) != version:
+        lines.append(f"To make it live: asamblea promote {name} {version}")
+    click.echo("\n".join(lines))
