@@ -1,6 +1,6 @@
 """From a recipe to an ensemble: the members, then the rules that are fitted on their outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from .members import fit_members, plan_members
 from .problem import Problem
 from .recipe import Recipe
 from .resampling import (
+    Split,
     balancing_weights,
     derive_seed,
     enough_splits,
@@ -40,26 +41,43 @@ def fit_ensemble(
 
     if not recipe.fits_a_rule:
         return assemble(recipe, problem, fit_on(rows, label))
-    rule_seed = derive_seed(seed, "rule")
     if recipe.holdout:
-        rest, aside = set_aside(problem, rows, recipe.holdout, rule_seed)
+        rest, aside = set_aside(problem, rows, recipe.holdout, derive_seed(seed, "rule"))
         members = fit_on(rest, label)
         trials: list[Trial] = [(members, aside)]
     else:
         members = fit_on(rows, label)
-        inner = enough_splits(problem, splits(problem, rows, recipe.folds, rule_seed), _RULE_ROWS)
+        inner = rule_splits(problem, rows, recipe.folds, seed)
         trials = [(fit_on(train, f"{label}, for the rule"), test) for train, test in inner]
-    limit = min(_RULE_ROWS, _RULE_CELLS // (len(members) * max(problem.classes, 1)))
-    trials = [(pool, subsample(test, limit // len(trials), rule_seed)) for pool, test in trials]
+    return fit_rules(recipe, problem, trials, seed)(members)
 
-    fitted = []
-    if recipe.learns_weights:
-        fitted.append(
-            rules.add("weighted", members, problem.classes, _learn_weights(problem, trials))
-        )
-    if recipe.stack:
-        fitted.append(rules.stack(members, _fit_second(recipe.stack, problem, trials, rule_seed)))
-    return assemble(recipe, problem, members, fitted)
+
+def rule_splits(problem: Problem, rows: Ints, folds: int, seed: int) -> list[Split]:
+    """The folds whose held-out rows a rule is fitted on."""
+    every = splits(problem, rows, folds, derive_seed(seed, "rule"))
+    return enough_splits(problem, every, _RULE_ROWS)
+
+
+def fit_rules(
+    recipe: Recipe, problem: Problem, trials: Sequence[Trial], seed: int
+) -> Callable[[Sequence[Member]], Ensemble]:
+    """Fits the recipe's learned rules, and gives what puts members under them."""
+    rule_seed = derive_seed(seed, "rule")
+    count = sum(spec.count for spec in recipe.members)
+    limit = min(_RULE_ROWS, _RULE_CELLS // (count * max(problem.classes, 1)))
+    trials = [(pool, subsample(test, limit // len(trials), rule_seed)) for pool, test in trials]
+    weights = _learn_weights(problem, trials) if recipe.learns_weights else None
+    second = recipe.stack and _fit_second(recipe.stack, problem, trials, rule_seed)
+
+    def with_rules(members: Sequence[Member]) -> Ensemble:
+        fitted = []
+        if weights is not None:
+            fitted.append(rules.add("weighted", members, problem.classes, weights))
+        if second:
+            fitted.append(rules.stack(members, second))
+        return assemble(recipe, problem, members, fitted)
+
+    return with_rules
 
 
 def assemble(

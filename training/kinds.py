@@ -2,17 +2,30 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from threadpoolctl import ThreadpoolController
 
 from ..arrays import Array, Floats
+from .learners.blend import Blend
+from .learners.gaussian_process import GaussianProcess
+from .learners.network import Network
+from .learners.splines import Splines
 
 Estimator = Any
 View = Literal["tree", "dense"]
@@ -42,6 +55,18 @@ def _fit_alone(svm: Estimator, matrix: Array, targets: Array, weights: Floats | 
         _fit(svm, matrix, targets, weights)
 
 
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _fit_boosting(model: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
+    # scikit-learn cannot bin a column that has no value at all.
+    matrix = np.where(np.isnan(matrix).all(axis=0), 0.0, matrix)
+    with _openmp().limit(limits=1):  # OpenMP's limit holds only in the thread that set it
+        _fit(model, matrix, targets, weights)
+
+
 @dataclass(frozen=True)
 class Kind:
     """How to make and fit one kind of member."""
@@ -53,6 +78,8 @@ class Kind:
     fit: Callable[[Estimator, Array, Array, Floats | None], None] = _fit
     takes_weights: bool = True
     gives_margins: bool = False
+    softened: bool = False
+    """Whether its margins go through a softmax, as they would in any pool with probabilities."""
     max_rows: int | None = None
     """The default cap on a member's sample, for kinds whose cost grows faster than their rows."""
 
@@ -86,4 +113,24 @@ KINDS: dict[str, Kind] = {
         takes_weights=False,
         max_rows=50_000,
     ),
+    "forest": Kind(
+        partial(RandomForestClassifier, n_jobs=1), partial(RandomForestRegressor, n_jobs=1), "tree"
+    ),
+    "extra-trees": Kind(
+        partial(ExtraTreesClassifier, n_jobs=1), partial(ExtraTreesRegressor, n_jobs=1), "tree"
+    ),
+    "boosting": Kind(
+        # Early stopping would draw its own held-out rows, blind to groups and time.
+        partial(HistGradientBoostingClassifier, early_stopping=False),
+        partial(HistGradientBoostingRegressor, early_stopping=False),
+        "tree",
+        fit=_fit_boosting,
+    ),
+    "splines": Kind(Splines, Splines, "dense", max_rows=200_000),
+    "network": Kind(Network, Network, "dense", max_rows=200_000),
+    "gaussian-process": Kind(
+        GaussianProcess, GaussianProcess, "dense", takes_weights=False, max_rows=30_000
+    ),
+    "blend": Kind(Blend, Blend, "tree"),
 }
+KINDS["soft-svm"] = replace(KINDS["svm"], gives_margins=False, softened=True)

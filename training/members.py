@@ -10,6 +10,7 @@ from ..arrays import Floats, Ints
 from ..engine import chain, constant, scale
 from ..ensemble import Member
 from ..errors import InputError
+from ..rules import as_probabilities
 from .compile import compile_member
 from .kinds import KINDS, Kind
 from .preparation import centre_and_spread, prepare
@@ -91,6 +92,8 @@ def fit_member(problem: Problem, job: Job) -> Member:
         centre, spread = centre_and_spread(targets)
         targets = (targets - centre) / spread
     estimator = kind.build(classify, params, job.seed)
+    if hasattr(estimator, "class_count"):
+        estimator.class_count = problem.classes
     try:
         # The recipe's parameters were checked once, before any member was fitted.
         with config_context(skip_parameter_validation=True):
@@ -103,6 +106,10 @@ def fit_member(problem: Problem, job: Job) -> Member:
     if rescale:
         in_units = chain(member.scores, scale(float(-centre / spread), float(1 / spread)))
         member = replace(member, scores=in_units, vote=in_units)
+    if kind.softened and classify:
+        member = replace(
+            member, output="probability", scores=as_probabilities(member, problem.classes)
+        )
     return replace(member, kind=job.spec.kind, params=params)
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 from sklearn.exceptions import ConvergenceWarning
@@ -16,9 +16,11 @@ from tqdm import tqdm
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Dispatch = Callable[[Callable[[Any, Any], Any], Any], tuple[Callable[[Any, Any], Any], Any]]
 
 _LONG_SECONDS = 600
 _shows_progress = ContextVar("shows_progress", default=False)
+_dispatch: ContextVar[Dispatch | None] = ContextVar("dispatch", default=None)
 
 
 @contextmanager
@@ -30,12 +32,26 @@ def working(jobs: int | None, progress: bool) -> Iterator[None]:
     token = _shows_progress.set(progress)
     try:
         with parallel_config(n_jobs=jobs or -1), threadpool_limits(1), warnings.catch_warnings():
-            # Neither concerns the user: held-out scores judge a member, converged or not.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
+            ignore_solver_warnings()
             yield
     finally:
         _shows_progress.reset(token)
+
+
+def ignore_solver_warnings() -> None:
+    """Neither concerns the user: held-out scores judge a member, converged or not."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.filterwarnings("ignore", "The number of unique classes")
+
+
+@contextmanager
+def dispatching(dispatch: Dispatch) -> Iterator[None]:
+    """Lets a backend replace each task's function and shared argument by what it sends."""
+    token = _dispatch.set(dispatch)
+    try:
+        yield
+    finally:
+        _dispatch.reset(token)
 
 
 def run_tasks(
@@ -46,6 +62,8 @@ def run_tasks(
     Threads are the default, since scikit-learn's solvers release the GIL; a joblib backend
     that the caller has chosen takes their place.
     """
+    if dispatch := _dispatch.get():
+        function, shared = dispatch(function, shared)
     parallel = Parallel(prefer="threads", return_as="generator")
     pending = parallel(delayed(function)(shared, item) for item in items)
     hidden = not (_shows_progress.get() and sys.stderr.isatty())

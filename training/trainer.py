@@ -1,6 +1,7 @@
 """`train`: a table in, a scored model out."""
 
-from contextlib import suppress
+import time
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,18 +12,20 @@ from ..errors import AsambleaError, InputError
 from ..model import Model
 from ..schema import Schema
 from ..tables import EXAMPLE_TARGETS, Table, read_table
+from .auto.search import search
 from .findings import compile_report
 from .held_out import Trained, fit_and_score
 from .inference import Dataset, prepare
 from .options import Options, parse_options
 from .problem import Problem
+from .pruning import prune
 from .recipe import Recipe, adjust, check_task, load_recipe, parse_recipe
 from .reserved import reserve
 from .tasks import working
 from .twins import find_twins, join_units
 from .uncertainty import calibrate
+from .workers import local_processes
 
-DEFAULT_RECIPE = "bagged-trees"
 _LIBRARIES = ("asamblea", "numpy", "scikit-learn")
 
 
@@ -33,6 +36,7 @@ def train(
     recipe: str | Path | dict[str, Any] | None = None,
     test: Any = None,
     like: str | Model | None = None,
+    started: float | None = None,
     **given: Any,
 ) -> Model:
     """Train an ensemble on a file or a data frame, and score it on held-out rows.
@@ -41,27 +45,39 @@ def train(
     scores the finished model. `like` is a model, or the name of one in `artifacts`, whose target,
     recipe, schema and options are reused. The other keywords are the command's options (see
     `Options`): `members=50`, `group="patient"`, `types={"zip": "category"}`, `balanced=True`...
+    `started` is the `time.monotonic()` that `time_limit` counts from, if not this call.
     """
+    started = time.monotonic() if started is None else started
     options = parse_options(given, {})
     former = Shelf(options.artifacts).load(like) if isinstance(like, str) else like
     if former and "recipe" not in former.provenance:
         raise InputError("--like needs a model that was trained here; this one was imported")
-    plan = adjust(_choose_recipe(recipe, former), members=options.members, rule=options.rule)
+    plan = _choose_recipe(recipe, former)
+    plan = plan and adjust(plan, members=options.members, rule=options.rule)
     inherited = parse_options(
-        plan.columns.model_dump(), former.provenance["options"] if former else {}
+        plan.columns.model_dump() if plan else {}, former.provenance["options"] if former else {}
     )
     options = parse_options(given, inherited.to_remember())
 
     table = read_table(data, **options.reading)
     dataset = _prepare(table, target, options, former)
-    check_task(plan, classify=bool(dataset.schema.target.classes))
+    if plan:
+        check_task(plan, classify=bool(dataset.schema.target.classes))
     reserved = None
     if test is not None:
         dataset, reserved = reserve(test, table, dataset, options)
     problem = _pose(dataset, options)
 
-    with working(options.jobs, options.progress):
-        trained = _fit(plan, problem, options)
+    with working(options.jobs, options.progress), _workers(plan, problem, options):
+        if plan:
+            trained = fit_and_score(plan, problem, options.seed)
+            if options.latency:
+                trained = prune(trained, problem, options.latency, options.seed)
+        else:
+            trained = search(
+                problem, options, started, dated=dataset.dated is not None and not reserved
+            )
+        trained = _calibrated(trained, problem, options)
         report = compile_report(trained, problem, dataset, reserved, options.seed)
     provenance = {
         "recipe": trained.recipe.as_json(),
@@ -74,12 +90,15 @@ def train(
     return Model(dataset.schema, trained.ensemble, report, provenance, name=options.name)
 
 
-def _choose_recipe(recipe: str | Path | dict[str, Any] | None, former: Model | None) -> Recipe:
+def _choose_recipe(
+    recipe: str | Path | dict[str, Any] | None, former: Model | None
+) -> Recipe | None:
+    """None is `auto`, which finds its own."""
     if recipe is None and former:
         recipe = former.provenance["recipe"]
     if isinstance(recipe, dict):
         return parse_recipe(recipe, "recipe")
-    return load_recipe(recipe or DEFAULT_RECIPE)
+    return load_recipe(recipe) if recipe and recipe != "auto" else None
 
 
 def _prepare(table: Table, target: str | None, options: Options, former: Model | None) -> Dataset:
@@ -110,8 +129,17 @@ def _pose(dataset: Dataset, options: Options) -> Problem:
     )
 
 
-def _fit(recipe: Recipe, problem: Problem, options: Options) -> Trained:
-    trained = fit_and_score(recipe, problem, options.seed)
+def _workers(
+    plan: Recipe | None, problem: Problem, options: Options
+) -> AbstractContextManager[object]:
+    if options.dask:
+        from .cluster import connected  # Dask is an extra
+
+        return connected(options.dask, problem)
+    return nullcontext() if plan else local_processes(options.time_limit)
+
+
+def _calibrated(trained: Trained, problem: Problem, options: Options) -> Trained:
     ensemble, outcomes = calibrate(
         trained.ensemble,
         problem.matrix,

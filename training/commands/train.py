@@ -1,11 +1,13 @@
 """`asamblea train`."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ...commands.options import artifacts_option, file_options
+from ...commands.file_options import file_options
+from ...commands.options import artifacts_option
 
 
 def _parse_types(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -25,9 +27,9 @@ def _parse_types(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 @click.option(
     "--recipe",
     metavar="NAME|FILE",
-    help="bagged-trees, bagged-svm, knn-svr-stack, or a TOML file.  [default: bagged-trees]",
+    help="auto, bagged-trees, bagged-svm, knn-svr-stack, or a TOML file.  [default: auto]",
 )
-@click.option("--members", type=int, help="The size of each bag in the recipe.")
+@click.option("--members", type=int, help="The size of each bag; for auto, the most to keep.")
 @click.option(
     "--rule",
     type=click.Choice(["vote", "sum", "mean", "weighted", "stack"]),
@@ -69,6 +71,7 @@ def command(
 
     DATA is a CSV, Parquet, Excel or JSON Lines file, or example:digits or example:diabetes.
     """
+    started = time.monotonic()  # before the imports, which count against --time-limit
     from ...artifact import Shelf, check_name, name_from, parse_reference
     from ..summary import format_summary
     from ..trainer import train
@@ -78,7 +81,9 @@ def command(
         name = parse_reference(like)[0] if like else name_from(stem)
     check_name(name)
     artifacts.mkdir(parents=True, exist_ok=True)  # fail now, rather than after a long fit
-    model = train(data, name=name, like=like, artifacts=artifacts, progress=True, **options)
+    model = train(
+        data, name=name, like=like, artifacts=artifacts, progress=True, started=started, **options
+    )
     click.echo(format_summary(model))
 
     shelf = Shelf(artifacts)

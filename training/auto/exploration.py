@@ -1,0 +1,78 @@
+"""Going through the rounds of candidates for as long as the time limit allows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..recipe import MemberSpec
+from .budget import Budget
+from .costs import rows_used
+from .pool import Candidate, Round, rounds
+from .selection import Evidence, weigh
+from .trials import Folds, Tried
+
+# Candidates go in waves, so that no core idles between them. A wave takes only this share of the
+# free time, since its cost is a guess until it has run.
+_WAVE = 0.25
+_EARNED_SHARE = 0.1
+_LAST_RESORT_ROWS = 300
+
+
+@dataclass
+class Exploration:
+    folds: Folds
+    budget: Budget
+    tried: list[Tried] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """The candidates for which there was no time."""
+    sampled: list[str] = field(default_factory=list)
+    """Those for which there was time on a sample of the rows."""
+
+    def run(self) -> None:
+        problem = self.folds.problem
+        for round_ in rounds(len(problem), problem.classes):
+            earned = {spec.name for spec, share in self._leaders() if share >= _EARNED_SHARE}
+            waiting = [c for c in round_.candidates if c.after is None or c.after in earned]
+            while waiting:
+                if wave := self._next_wave(round_, waiting):
+                    for tried in self.folds.run(wave):
+                        self.budget.record(tried)
+                        self.tried.append(tried)
+
+    def _leaders(self) -> list[tuple[MemberSpec, float]]:
+        """The members that would be chosen now, and their shares of the weight."""
+        if not self.tried:
+            return []
+        choice = weigh(Evidence.gather(self.folds, self.tried), np.arange(len(self.tried)))
+        specs = [self.tried[place].spec for place in choice.members]
+        return list(zip(specs, choice.weights / choice.weights.sum(), strict=True))
+
+    def _next_wave(self, round_: Round, waiting: list[Candidate]) -> list[MemberSpec]:
+        """Takes candidates off the front of `waiting`."""
+        kept = [spec for spec, _ in self._leaders()]
+        wave: list[MemberSpec] = []
+        while waiting:
+            candidate = waiting[0]
+            free = self.budget.free([*kept, *wave]) - self.budget.trying(wave)
+            spec = self._afford(candidate, round_.share, free)
+            if wave and (spec is None or self.budget.trying([*wave, spec]) > _WAVE * free):
+                break
+            waiting.pop(0)
+            if spec is None and not self.tried:  # whatever the limit, there must be a model
+                spec = candidate.spec.model_copy(update={"max_rows": _LAST_RESORT_ROWS})
+            if spec is None:
+                self.skipped.append(str(candidate.spec.name))
+                continue
+            if spec is not candidate.spec:
+                self.sampled.append(str(spec.name))
+            wave.append(spec)
+        return wave
+
+    def _afford(self, candidate: Candidate, share: float, seconds: float) -> MemberSpec | None:
+        spec = self.budget.fit_within(candidate.spec, share, seconds)
+        if spec is None or spec is candidate.spec or candidate.after is None:
+            return spec
+        # A refinement on fewer rows than its relative had would refine nothing.
+        relative = next(one.spec for one in self.tried if one.spec.name == candidate.after)
+        rows = len(self.folds.problem)
+        return spec if rows_used(spec, rows) >= rows_used(relative, rows) else None
