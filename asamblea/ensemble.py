@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -223,8 +223,9 @@ _UNMEASURED = (
 
 def apply_threshold(probabilities: Floats, question: Question) -> Ints:
     """The positive one of two classes wherever its probability reaches the threshold."""
-    positive = question.positive
-    return np.where(probabilities[:, positive] >= question.threshold, positive, 1 - positive)
+    positive = int(question.positive)
+    reached = np.greater_equal(probabilities[:, positive], cast(float, question.threshold))
+    return np.where(reached, positive, 1 - positive)
 
 
 def _needs_probabilities(question: Question) -> bool:

@@ -9,8 +9,9 @@ import hashlib
 import mmap
 import os
 import pickle
+from io import BufferedRandom
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,13 +23,13 @@ DTYPES = ("f8", "i8", "i4", "u1")
 _CHECKSUM = hashlib.sha256().digest_size
 
 
-def write(file: IO[bytes], manifest: str, pools: dict[str, Array]) -> None:
+def write(file: BufferedRandom, manifest: str, pools: dict[str, Array]) -> None:
     """The file must be empty, and open for both writing and reading."""
     import joblib
 
     joblib.dump({"asamblea": FORMAT, "manifest": manifest, "arrays": pools}, file, protocol=4)
     file.seek(0)
-    file.write(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+    file.write(hashlib.file_digest(file, "sha256").digest())
 
 
 def read(path: Path) -> tuple[str, dict[str, Array]]:

@@ -1,7 +1,7 @@
 """One model to and from one artifact file, checked both ways."""
 
+from io import BufferedRandom
 from pathlib import Path
-from typing import IO
 
 from pydantic import ValidationError
 
@@ -12,7 +12,7 @@ from .checks import check_probes, check_structure, make_probes
 from .manifest import Manifest, describe, restore
 
 
-def write_model(model: Model, file: IO[bytes]) -> None:
+def write_model(model: Model, file: BufferedRandom) -> None:
     check_structure(model.ensemble)
     manifest, pools = describe(model, make_probes(model.schema, model.ensemble))
     container.write(file, manifest.model_dump_json(by_alias=True), pools)

@@ -6,8 +6,9 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedRandom
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from ..errors import ArtifactError, InputError, UnknownModelError
 
@@ -129,7 +130,7 @@ class Shelf:
             draft.replace(self.folder / name / "live")
 
     @contextmanager
-    def _draft(self, name: str) -> Iterator[tuple[IO[bytes], Path]]:
+    def _draft(self, name: str) -> Iterator[tuple[BufferedRandom, Path]]:
         """A hidden file beside the versions, which is gone afterwards whatever happened."""
         folder = self.folder / name
         folder.mkdir(parents=True, exist_ok=True)
@@ -147,7 +148,7 @@ class Shelf:
             draft.unlink(missing_ok=True)
 
 
-def _flush(file: IO[bytes]) -> None:
+def _flush(file: BufferedRandom) -> None:
     """Have the bytes on disk before the file gets its name, in case the power fails."""
     file.flush()
     os.fsync(file.fileno())

@@ -6,7 +6,7 @@ sends NaN its way. Eight walks advance together, so that their loads overlap.
 
 Siblings share four 64-bit words: two thresholds, then two links (key slot, left child). A node is
 the index of its threshold. A leaf links to itself, and its threshold is above every key, with the
-place of its (column, value) terms in the low half.
+place of its first term in the low half. A term adds one non-zero value to one output column.
 """
 
 import math
@@ -18,52 +18,55 @@ from numpy import uint64
 
 from ..arrays import Array, Floats, Ints
 from .jit import inline, jit
-from .node import Job, Kind, Step
+from .node import Job, Kind, Packer, Step
 from .tree_nodes import measure
 
 _WALKS = 8
 _SIGN = uint64(1 << 63)
-_LEAF = uint64(0xFFFFFFFF << 32)
+_LOW = uint64(0xFFFFFFFF)
+_LEAF = ~_LOW
 _HIGH_NAN = uint64(0xFFF << 52)  # the key of infinity, which no threshold reaches
 _LARGEST = float(np.finfo(np.float64).max)
-_ROOT, _STEPS, _TERMS = range(3)  # the fields of a tree's plan
+_ONE, _HALF = uint64(1), uint64(32)  # numba makes a float of signed + unsigned
+_MOST_ROWS = 4096  # in a block; a power of two, as it is also the size of a ring
 
 
 def _fuse(jobs: Sequence[Job], width: int) -> Step:
-    reads = np.unique(np.concatenate([_tested(job) for job in jobs])).astype(uint64)
-    sizes = [_sizes(job.node.arrays) for job in jobs]
-    words, tree_count, term_count = np.sum(sizes, axis=0)[:3]
-    nodes, plan = np.zeros(words, uint64), np.empty((tree_count, 3), uint64)
-    columns, terms, base = np.empty(term_count, np.uint32), np.empty(term_count), np.zeros(width)
-    word = tree = term = 0
-    for job, size in zip(jobs, sizes, strict=True):
-        arrays = job.node.arrays
+    reads = np.unique(np.concatenate([_tested(job) for job in jobs]))
+    sizes = [4 * (len(job.node.arrays["left"]) // 2 + 1) for job in jobs]
+    nodes, base = np.zeros(sum(sizes), uint64), np.zeros(width)
+    trees, columns, terms = Packer(uint64), Packer(np.uint32), Packer(np.float64)
+    word = 0
+    for (node, inputs, offset, weight), size in zip(jobs, sizes, strict=True):
+        arrays = node.arrays
         splits = tuple(arrays[name] for name in ("left", "feature", "threshold", "missing_left"))
-        leaves = arrays["values"] * job.weight, arrays["outputs"] + job.offset, size[3]
-        slots = np.searchsorted(reads, job.inputs.astype(uint64))
-        _place(splits, leaves, slots, len(reads), word, term, nodes, plan[tree:], columns, terms)
-        base[job.offset : job.offset + len(arrays["base"])] += arrays["base"] * job.weight
-        word, tree, term = word + size[0], tree + size[1], term + size[2]
+        slots = np.searchsorted(reads, inputs), len(reads)
+        leaves = arrays["values"] * weight, arrays["outputs"] + offset
+        plan, own_columns, own_terms = _place(splits, leaves, slots, nodes, word, len(terms))
+        trees.add(plan)
+        columns.add(own_columns)
+        terms.add(own_terms)
+        base[offset : offset + len(arrays["base"])] += arrays["base"] * weight
+        word += size
+    sources, plan = reads.astype(uint64), trees.packed().reshape(-1, 2)
+    targets, values = columns.packed(), terms.packed()
+    # Rows go through each tree in blocks. A small forest stays cached anyway, so its keys get the
+    # nearest cache; a large one must be fetched for each block, so its blocks are long.
+    room = (2048 if len(nodes) < 8192 else 65536) // (2 * max(len(reads), 1))
+    block = min(max(room // _WALKS, 1) * _WALKS, _MOST_ROWS)
 
     def run(matrix: Floats) -> Floats:
         out = np.empty((len(matrix), width))
-        _walk(matrix, reads, nodes, plan, columns, terms, base, out)
+        _walk(matrix, sources, nodes, plan, targets, values, base, block, out)
         return out
 
-    return Step(run, float(plan[:, _STEPS:].sum() + 2 * len(plan) + len(reads)))
+    return Step(run, float(plan[:, 1].sum() + 3 * len(plan) + len(reads)))
 
 
 def _tested(job: Job) -> Ints:
     """The columns that some split reads. Only they get keys."""
     features = job.node.arrays["feature"][job.node.arrays["left"] > 0]
     return job.inputs[np.flatnonzero(np.bincount(features))]
-
-
-def _sizes(arrays: Any) -> tuple[int, int, int, int]:
-    """Words, trees and terms of a node, and the terms of one leaf: only non-zero values count."""
-    span = max(1, int(np.count_nonzero(arrays["values"], axis=1).max()))
-    entries, roots = len(arrays["left"]), len(arrays["outputs"])
-    return 4 * (entries // 2 + 1), roots, span * int(np.count_nonzero(arrays["left"] == 0)), span
 
 
 @inline
@@ -73,55 +76,49 @@ def _key(value: float) -> Any:
 
 
 @jit
-def _place(
-    splits: Any,
-    leaves: Any,
-    slots: Ints,
-    slot_count: int,
-    first_word: int,
-    term: int,
-    nodes: Array,
-    plan: Array,
-    columns: Array,
-    terms: Floats,
-) -> None:
-    """Write one stored node into the forest, from the given word and term on."""
+def _place(splits: Any, leaves: Any, slots: Any, nodes: Array, start: int, first_term: int) -> Any:
+    """Write one stored node into the forest, from word `start` on.
+
+    Gives each tree's root and least steps, then each term's target (2 × its column, plus 1 if its
+    leaf has another term) and its value.
+    """
     left, feature, threshold, missing_left = splits
-    values, outputs, span = leaves
+    values, outputs = leaves
+    slot_of, slot_count = slots
     odd = len(outputs) % 2  # siblings must share a pair of words
-    stack = np.empty((len(left) + 1, 2), np.int64)
-    for tree in range(len(outputs)):
+    plan, stack = np.empty((len(outputs), 2), uint64), np.empty((len(left) + 1, 2), np.int64)
+    columns, terms = [np.uint32(0)][:0], [0.0][:0]
+    placed = np.full((len(values), 2), -1)  # for which output a row of values has terms, and where
+    for tree, output in enumerate(outputs):
         stack[0, 0], stack[0, 1], height = tree, 0, 1
         depths = count = 0
         while height:
             height -= 1
             entry, depth = stack[height, 0], stack[height, 1]
-            word = first_word + 2 * (entry + odd) - (entry + odd) % 2
+            word, row = start + 2 * (entry + odd) - (entry + odd) % 2, feature[entry]
             if depth == 0:
-                plan[tree, _ROOT] = word
+                plan[tree, 0] = word
             if left[entry]:
-                slot = slots[feature[entry]] + (0 if missing_left[entry] else slot_count)
+                slot = slot_of[feature[entry]] + (0 if missing_left[entry] else slot_count)
                 nodes[word] = _key(threshold[entry] if threshold[entry] < _LARGEST else _LARGEST)
-                nodes[word + 2] = (first_word + 2 * (left[entry] + odd)) << 32 | slot * _WALKS
+                nodes[word + 2] = (start + 2 * (left[entry] + odd)) << 32 | slot * _WALKS
                 for side in range(2):
                     stack[height, 0], stack[height, 1] = left[entry] + side, depth + 1
                     height += 1
                 continue
-            nodes[word], nodes[word + 2] = _LEAF | uint64(term), word << 32
-            stop = term + span
-            for output in range(values.shape[1]):
-                if values[feature[entry], output] != 0 and term < stop:
-                    columns[term], terms[term] = (
-                        outputs[tree] + output,
-                        values[feature[entry], output],
-                    )
-                    term += 1
-            while term < stop:
-                columns[term], terms[term] = outputs[tree], 0.0
-                term += 1
+            if placed[row, 0] != output:
+                placed[row, 0], placed[row, 1] = output, len(terms)
+                for column in range(values.shape[1]):
+                    alone = column == values.shape[1] - 1 and len(terms) == placed[row, 1]
+                    if values[row, column] != 0 or alone:
+                        columns.append(np.uint32(2 * (output + column) + 1))
+                        terms.append(values[row, column])
+                columns[-1] -= 1
+            nodes[word], nodes[word + 2] = _LEAF | uint64(first_term + placed[row, 1]), word << 32
             depths, count = depths + depth, count + 1
         # The slowest of eight walks seldom ends above the mean leaf, so look for leaves from there.
-        plan[tree, _STEPS], plan[tree, _TERMS] = math.ceil(depths / count), span
+        plan[tree, 1] = math.ceil(depths / count)
+    return plan, np.array(columns), np.array(terms)
 
 
 @jit
@@ -133,92 +130,115 @@ def _walk(
     columns: Array,
     terms: Floats,
     base: Floats,
+    block: int,
     out: Floats,
 ) -> None:
     tile = 2 * _WALKS * max(len(reads), 1)
-    # Rows go through each tree in blocks. A small forest stays cached anyway, so its keys get the
-    # nearest cache; a large one must be fetched for each block, so its blocks are long.
-    tiles = max(1, (2048 if len(nodes) < 32768 else 32768) // tile)
-    keys = np.empty(_WALKS + tile * min(tiles, len(matrix) // _WALKS + 1), uint64)
+    queue_size = _MOST_ROWS if len(matrix) >= _WALKS else 0
+    room = np.empty(queue_size + tile * (min(block, len(matrix)) // _WALKS + 1), uint64)
     forest = nodes, nodes.view(np.uint32), plan, columns, terms
-    for first in range(0, len(matrix), tiles * _WALKS):
-        rows = slice(first, first + tiles * _WALKS)
-        _walk_block(
-            matrix[rows], reads, forest, base, keys[:_WALKS], keys[_WALKS:], tile, out[rows]
-        )
+    queue, keys = room[:queue_size], room[queue_size:]
+    for first in range(0, len(matrix), block):
+        rows, sums = matrix[first : first + block], out[first : first + block]
+        _make_keys(rows, reads, tile, keys)
+        for row in range(len(sums)):
+            for column in range(len(base)):
+                sums[row, column] = base[column]
+        whole = len(rows) // _WALKS
+        if whole:
+            _walk_rows(forest, keys, tile, whole, queue, sums)
+        for row in range(whole * _WALKS, len(rows)):
+            _walk_trees(forest, keys[whole * tile + row % _WALKS :], sums[row])
 
 
 @inline
-def _walk_block(
-    matrix: Floats,
-    reads: Array,
-    forest: Any,
-    base: Floats,
-    ends: Array,
-    keys: Array,
-    tile: int,
-    out: Floats,
-) -> None:
+def _make_keys(rows: Floats, reads: Array, tile: int, keys: Array) -> None:
+    """Eight rows make a tile, laid out as (NaN low or high, column, row)."""
+    for first in range(0, len(rows), _WALKS):
+        start = first // _WALKS * tile
+        low, high = keys[start : start + tile // 2], keys[start + tile // 2 : start + tile]
+        for lane in range(min(_WALKS, len(rows) - first)):
+            values = rows[first + lane]
+            for slot in range(len(reads)):
+                low[uint64(slot * _WALKS + lane)] = np.float64(values[reads[slot]]).view(uint64)
+        for place in range(len(low)):  # on its own, so that it runs in vector registers
+            value = uint64(low[place]).view(np.float64)
+            key = _key(value)
+            low[place] = uint64(0) if np.isnan(value) else key
+            high[place] = _HIGH_NAN if np.isnan(value) else key
+
+
+@inline
+def _walk_rows(forest: Any, keys: Array, tile: int, tiles: int, queue: Array, out: Floats) -> None:
+    """Eight rows at a time through each tree. A leaf's further terms wait in a ring."""
     nodes, links, plan, columns, terms = forest
-    for row in range(len(matrix)):
-        place = uint64(row // _WALKS * tile + row % _WALKS)
-        for slot in range(len(reads)):
-            value = matrix[row, reads[slot]]
-            low, high = (uint64(0), _HIGH_NAN) if np.isnan(value) else (_key(value), _key(value))
-            keys[place + uint64(slot * _WALKS)] = low
-            keys[place + uint64(slot * _WALKS + tile // 2)] = high
-        for column in range(len(base)):
-            out[row, column] = base[column]
-
-    whole = len(matrix) // _WALKS
-    for tree in range(len(plan) if whole else 0):  # eight rows through one tree
-        for part in range(whole):
+    ring = uint64(_MOST_ROWS - 1)
+    for tree in range(len(plan)):
+        root, steps = plan[tree, 0], plan[tree, 1]
+        head = tail = uint64(0)
+        for part in range(tiles):
+            roots = root, root, root, root, root, root, root, root
+            ends = _descend(nodes, links, keys, uint64(part * tile), 1, steps, roots)
             for walk in range(_WALKS):
-                ends[walk] = plan[tree, _ROOT]
-            _descend(nodes, links, keys[part * tile :], 1, plan[tree, _STEPS], ends)
-            for extra in range(plan[tree, _TERMS]):
-                for walk in range(_WALKS):
-                    term = ends[walk] + uint64(extra)
-                    out[uint64(part * _WALKS + walk), columns[term]] += terms[term]
-
-    for row in range(whole * _WALKS, len(matrix)):  # one row through eight trees
-        for first in range(0, len(plan), _WALKS):
-            count = min(_WALKS, len(plan) - first)
-            for walk in range(_WALKS):
-                ends[walk] = plan[first + min(walk, count - 1), _ROOT]
-            _descend(
-                nodes, links, keys[whole * tile + row % _WALKS :], 0, plan[first, _STEPS], ends
-            )
-            for walk in range(count):
-                for extra in range(plan[first + walk, _TERMS]):
-                    term = ends[walk] + uint64(extra)
-                    out[uint64(row), columns[term]] += terms[term]
+                row, term = uint64(part * _WALKS + walk), nodes[ends[walk]] & _LOW
+                column = uint64(columns[term])
+                out[row, column >> _ONE] += terms[term]
+                queue[tail] = row << _HALF | term
+                tail += column & _ONE
+        while head != tail:
+            waiting = queue[head & ring] + _ONE
+            column = uint64(columns[waiting & _LOW])
+            out[waiting >> _HALF, column >> _ONE] += terms[waiting & _LOW]
+            queue[tail & ring] = waiting
+            head, tail = head + _ONE, tail + (column & _ONE)
 
 
 @inline
-def _descend(nodes: Array, links: Array, keys: Array, stride: int, steps: int, ends: Array) -> None:
-    """Take eight walks from the nodes in `ends` to their leaves, and leave their terms there."""
-    a, b, c, d = ends[0], ends[1], ends[2], ends[3]
-    e, f, g, h = ends[4], ends[5], ends[6], ends[7]
+def _walk_trees(forest: Any, keys: Array, out: Floats) -> None:
+    """One row through eight trees at a time."""
+    nodes, links, plan, columns, terms = forest
+    last = len(plan) - 1
+    for at in range(0, len(plan), _WALKS):
+        roots = (
+            *(plan[at, 0], plan[min(at + 1, last), 0], plan[min(at + 2, last), 0]),
+            *(plan[min(at + 3, last), 0], plan[min(at + 4, last), 0], plan[min(at + 5, last), 0]),
+            *(plan[min(at + 6, last), 0], plan[min(at + 7, last), 0]),
+        )
+        ends = _descend(nodes, links, keys, uint64(0), 0, plan[at, 1], roots)
+        for walk in range(_WALKS):
+            term, more = nodes[ends[walk]] & _LOW, at + walk <= last
+            while more:
+                out[uint64(columns[term]) >> _ONE] += terms[term]
+                term, more = term + _ONE, columns[term] & 1 == 1
+
+
+@inline
+def _descend(
+    nodes: Array, links: Array, keys: Array, start: int, stride: int, steps: int, roots: Any
+) -> Any:
+    """The leaves of eight walks, whose keys lie `stride` apart."""
+    a, b, c, d, e, f, g, h = roots
     left = np.int64(steps)
     while left > 0 or (
         nodes[a] & nodes[b] & nodes[c] & nodes[d] & nodes[e] & nodes[f] & nodes[g] & nodes[h]
         < _LEAF
     ):
-        a, b = _step(nodes, links, keys, 0, a), _step(nodes, links, keys, stride, b)
-        c, d = _step(nodes, links, keys, 2 * stride, c), _step(nodes, links, keys, 3 * stride, d)
-        e, f = _step(nodes, links, keys, 4 * stride, e), _step(nodes, links, keys, 5 * stride, f)
-        g, h = _step(nodes, links, keys, 6 * stride, g), _step(nodes, links, keys, 7 * stride, h)
+        a = _step(nodes, links, keys, start, a)
+        b = _step(nodes, links, keys, start + uint64(stride), b)
+        c = _step(nodes, links, keys, start + uint64(2 * stride), c)
+        d = _step(nodes, links, keys, start + uint64(3 * stride), d)
+        e = _step(nodes, links, keys, start + uint64(4 * stride), e)
+        f = _step(nodes, links, keys, start + uint64(5 * stride), f)
+        g = _step(nodes, links, keys, start + uint64(6 * stride), g)
+        h = _step(nodes, links, keys, start + uint64(7 * stride), h)
         left -= 1
-    for walk, leaf in enumerate((a, b, c, d, e, f, g, h)):
-        ends[walk] = nodes[leaf] ^ _LEAF
+    return a, b, c, d, e, f, g, h
 
 
 @inline
-def _step(nodes: Array, links: Array, keys: Array, lane: int, node: Any) -> Any:
+def _step(nodes: Array, links: Array, keys: Array, lane: Any, node: Any) -> Any:
     link = uint64(2) * node + uint64(4)
-    key = keys[uint64(links[link]) + uint64(lane)]
-    return uint64(links[link + uint64(1)]) + uint64(key > nodes[node])
+    return uint64(links[link + _ONE]) + uint64(keys[lane + uint64(links[link])] > nodes[node])
 
 
 TREES = Kind(measure, _fuse, additive=True)

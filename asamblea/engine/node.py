@@ -109,6 +109,9 @@ class Packer:
         self._parts = [np.empty(0, dtype)]
         self._size = 0
 
+    def __len__(self) -> int:
+        return self._size
+
     def add(self, array: Array) -> int:
         """Append the array, and give the index at which it starts."""
         self._parts.append(array.reshape(-1))

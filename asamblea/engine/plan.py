@@ -63,8 +63,8 @@ class Plan:
         columns = wires & ((1 << _STAGE) - 1)
         if len(sources) == 1:
             return columns
-        starts = np.cumsum([0, *(self.stages[source].width for source in sources)])
-        return np.add(starts[np.searchsorted(sources, wires >> _STAGE)], columns)
+        starts: Ints = np.cumsum([0, *(self.stages[source].width for source in sources)])
+        return starts.take(np.searchsorted(sources, wires >> _STAGE)) + columns
 
     def _expand(self, node: Node, wires: Ints, depth: int) -> Ints:
         match node.kind:

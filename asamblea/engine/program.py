@@ -51,9 +51,9 @@ class Program:
 
     def __call__(self, matrix: Floats) -> list[Floats]:
         """One new matrix for each node."""
-        if matrix.ndim != 2 or matrix.shape[1] != self.width:
-            raise ValueError(f"expected a matrix of {self.width} columns, not {matrix.shape}")
-        rows = len(matrix)
+        rows, width = matrix.shape
+        if width != self.width:
+            raise ValueError(f"expected a matrix of {self.width} columns, not {width}")
         if rows <= self._inline:
             return self._run(matrix)
         # Two blocks or more a thread, so that one that starts late does not hold up the rest.
@@ -62,7 +62,7 @@ class Program:
         block = -(-block // _FEWEST_ROWS) * _FEWEST_ROWS
         if rows <= block:
             return self._run(matrix)
-        outputs = [np.empty((rows, width)) for width in self.widths]
+        outputs = [np.empty((rows, columns)) for columns in self.widths]
 
         def run_block(first: int) -> None:
             parts = self._run(matrix[first : first + block])
@@ -79,7 +79,7 @@ class Program:
         for step, source, several in self._steps:
             joined = np.concatenate([values[s] for s in several], 1) if several else values[source]
             values.append(step.run(joined))
-        return [values[result] for result in self._results]
+        return [*map(values.__getitem__, self._results)]
 
 
 def _fuse(plan: Plan, stage: Stage) -> Step:

@@ -51,7 +51,7 @@ IDENTITY = _adjust()
 
 def _measure(node: Node, inputs: int) -> int:
     table = node.array("table", np.float64, None, len(_NEUTRAL))
-    node.require(len(table) in (1, inputs), f"it adjusts {len(table)} columns of {inputs}")
+    node.require(len(table) in (1, inputs or 1), f"it adjusts {len(table)} columns of {inputs}")
     return inputs
 
 
@@ -64,7 +64,18 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
         wires[part, 0], wires[part, 1] = job.inputs, job.offset + np.arange(len(job.inputs))
         table[part, :-1], table[part, -1] = job.node.arrays["table"], job.weight
 
+    # The end of every average: one number divides the whole matrix.
+    divisor: Floats = np.array(jobs[0].node.arrays["table"][0, 2])
+    divides = (
+        len(jobs) == jobs[0].weight == 1
+        and jobs[0].node.digest == scale(0.0, divisor).digest
+        and np.array_equal(jobs[0].inputs, np.arange(width))
+        and divisor >= 1  # so that numpy has nothing to warn of
+    )
+
     def run(matrix: Floats) -> Floats:
+        if divides and matrix.shape[1] == width:
+            return matrix / divisor
         out = np.zeros((len(matrix), width))
         _apply(matrix, wires, table, out)
         return out
