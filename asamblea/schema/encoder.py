@@ -5,14 +5,13 @@ everything, and alone words the errors, so that all forms of one table fare alik
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..tables import Grid, Table, cell_at, frame_table
+from ..tables import Grid, Table, cell_at, frame_table, match_names
 from .cells import CellError, show, show_all
 from .column import Column, slots_of
 from .encoded import Encoded, Unseen
@@ -31,7 +30,10 @@ class UnreadCellError(InputError):
 
 
 class Encoder:
-    def __init__(self, columns: Sequence[Column], padding: int, target: str) -> None:
+    def __init__(
+        self, columns: Sequence[Column], padding: int, target: str, positional: bool
+    ) -> None:
+        self._positional, self._target = positional, target
         self.used = used = [column for column in columns if column.kind != "ignored"]
         names = [column.name for column in columns]
         self.layout = Layout(names, [column.name for column in used], padding, target)
@@ -96,16 +98,21 @@ class Encoder:
         """Where in the table each used column is."""
         if table.names == self.layout.names:
             return self.layout.positions
+        others = [at for at, name in enumerate(table.names) if name != self._target]
+        # A frame made from a bare array has its columns numbered.
+        unnamed = self._positional or table.names == tuple(map(str, range(self._width)))
+        if (
+            unnamed
+            and len(others) == self._width
+            and not any(match_names(self.layout.used, table.names))
+        ):
+            return [others[at] for at in self.layout.positions]
         position = {name: at for at, name in enumerate(table.names)}
         return [position[name] for name in self.layout.find(table.names, table.origin or "header")]
 
     def _other(self, rows: Any, first_row: int) -> Encoded:
         table = rows if isinstance(rows, Table) else frame_table(rows, first_row)
         if table is not None:
-            if table.names == tuple(map(str, range(self._width))) and not (
-                set(table.names) & set(self.layout.used)
-            ):
-                table = replace(table, names=self.layout.names)  # a frame made from a bare array
             return self.read(table)
         if isinstance(rows, np.ndarray):
             return self.encode(rows.tolist(), first_row)

@@ -18,6 +18,7 @@ class Schema(Frozen):
     columns: tuple[Column, ...]  # all of the training file's but the target, in its order
     target: Target
     padding: int = Field(0, ge=0)  # blank, unnamed columns after the last; a list may keep them
+    positional: bool = False  # the names are made up, so any others are taken in order
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -39,7 +40,7 @@ class Schema(Frozen):
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(self.columns, self.padding, self.target.name)
+        return Encoder(self.columns, self.padding, self.target.name, self.positional)
 
     def encode(self, rows: Any, first_row: int = 1, *, adapt: bool = True) -> Encoded:
         """The matrix of an array, lists, records, a frame, a `Table` or a mapping of columns.

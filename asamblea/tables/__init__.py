@@ -5,7 +5,7 @@ from .delimited import parse_csv
 from .examples import EXAMPLE_TARGETS
 from .files import read_blocks, read_table
 from .frames import as_cells, frame_table
-from .table import FileOptions, Grid, Table, match_names, suggest
+from .table import FileOptions, Grid, Table, match_names, name_columns, suggest
 
 __all__ = [
     "EXAMPLE_TARGETS",
@@ -19,6 +19,7 @@ __all__ = [
     "distinct",
     "frame_table",
     "match_names",
+    "name_columns",
     "objects",
     "parse_csv",
     "plain_numbers",

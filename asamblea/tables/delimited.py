@@ -94,7 +94,15 @@ class _Reader:
         firsts, lines = np.ascontiguousarray(records[_FIRST]), records[_LINE] + np.int64(self._line)
         grid = Grid(block.cells, firsts, len(self._names))
         table = Table(
-            self._names, grid, len(firsts), self._origin, lines, self._row, self._padding, notes
+            self._names,
+            grid,
+            len(firsts),
+            self._origin,
+            lines,
+            self._row,
+            self._padding,
+            notes,
+            chr(self._separator),
         )
         self.consumed = block.consumed
         self._line += block.lines

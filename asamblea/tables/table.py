@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -56,17 +56,22 @@ class Table:
     first_row: int = 1  # where this block starts in a longer table
     padding: int = 0  # blank columns without a name that followed the last one
     notes: list[str] = field(default_factory=list)  # the lines that are not rows, and why
+    separator: str = ""  # of delimited text, whose cells have no types of their own
     options: FileOptions = field(default_factory=FileOptions)
 
     def __len__(self) -> int:
         return self.rows
 
     def column(self, name: str) -> Cells:
-        return self.columns[self.names.index(self.resolve(name))]
+        return self.columns[self._positions[self.resolve(name)]]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
 
     def resolve(self, name: str) -> str:
         """This table's spelling of a column's name."""
-        found = match_names([name], self.names)[0]
+        found = name if name in self._positions else match_names([name], self.names)[0]
         if found is None:
             where = f"{self.origin} has" if self.origin else "There is"
             raise InputError(f"{where} no column {name!r}{suggest(name, self.names)}")

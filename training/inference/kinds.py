@@ -1,0 +1,73 @@
+"""What kind of value a column's cells look like, judged on a sample spread through it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from datetime import date, time
+from typing import Literal
+
+import numpy as np
+
+from ...arrays import Ints
+from ...schema.cells import MISSING_MARKERS, fold, parse_number, plain
+from ...schema.dates import parse_clock, parse_date
+from ...tables import Cells, distinct, plain_numbers
+
+Look = Literal["number", "boolean", "date", "clock", "text", "nested", "empty"]
+
+# From this share up, the other cells are mistakes to report, and no reason to change the kind.
+NEARLY_ALL = 0.95
+
+_SAMPLE = 1000
+_PADDED_CODE = re.compile(r"0[0-9]{2,}")
+_BOOLEAN_WORDS = ({"true", "false", "yes", "no"}, {"y", "n"}, {"t", "f"})
+
+
+def look_of(cells: Cells, markers: Collection[str]) -> Look:
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        return "boolean" if cells.dtype == bool else "date" if cells.dtype.kind == "M" else "number"
+    filled = np.flatnonzero(~np.isnan(plain_numbers(cells, ".")))
+    counts = _sample(cells, filled, markers, _SAMPLE) or _sample(cells, filled, markers, len(cells))
+    looks = Counter[Look]()
+    for value, count in counts:
+        looks[_look(value)] += count
+    if not looks or "nested" in looks:
+        return "nested" if looks else "empty"
+    words = {fold(value) for value, _ in counts[:12]}
+    if words <= _BOOLEAN_WORDS[0] or words in _BOOLEAN_WORDS:
+        every = {fold(value) for value, _ in _sample(cells, filled, markers, len(cells))}
+        return "boolean" if every <= _BOOLEAN_WORDS[0] or every == words else "text"
+    if any(isinstance(value, str) and _PADDED_CODE.fullmatch(value.strip()) for value, _ in counts):
+        return "text"
+    if looks["clock"] and all(parse_clock(str(value)) is not None for value, _ in counts):
+        return "clock"  # 10.05.00 alone could be a date
+    look, count = looks.most_common(1)[0]
+    # A sample's share is uncertain, and an error is better than a column silently made text.
+    needed = NEARLY_ALL - (0.03 if len(filled) > _SAMPLE else 0)
+    return look if count >= needed * looks.total() else "text"
+
+
+def _sample(
+    cells: Cells, rows: Ints, markers: Collection[str], size: int
+) -> list[tuple[object, int]]:
+    """Values that are not missing, with their counts."""
+    if len(rows) > size:
+        rows = np.random.default_rng(0).choice(rows, size, replace=False)
+    values, codes = distinct(cells[rows])
+    absent = MISSING_MARKERS.union(markers)
+    counted = zip(map(plain, values), np.bincount(codes).tolist(), strict=True)
+    return [(value, n) for value, n in counted if value is not None and fold(value) not in absent]
+
+
+def _look(value: object) -> Look:
+    if isinstance(value, str):
+        if value.replace(".", "", 1).isdecimal():
+            return "number"
+        if parse_number(value, ".") is not None or parse_number(value, ",") is not None:
+            return "number"
+        if parse_date(value, "dmy") is not None or parse_date(value, "mdy") is not None:
+            return "date"
+        return "text" if parse_clock(value) is None else "clock"
+    if isinstance(value, int | float):
+        return "text" if isinstance(value, bool) else "number"
+    return "date" if isinstance(value, date) else "clock" if isinstance(value, time) else "nested"

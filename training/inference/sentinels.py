@@ -1,0 +1,41 @@
+"""Numbers that stand for a missing value, such as -999."""
+
+import re
+
+import numpy as np
+
+from ...arrays import Floats
+
+_NINES = re.compile(r"-?9{2,}(\.9+|\.0)")
+_ROUND = re.compile(r"-?[1-9]0{2,}\.0")
+_FEWEST_OTHERS = 5
+
+
+def find_sentinels(values: Floats) -> list[float]:
+    """The repeated round values at either end of a column that lie far from all the others."""
+    found: list[float] = []
+    values = values[~np.isnan(values)]
+    while values.size:
+        ends = (float(values.min()), float(values.max()))
+        sentinel = next((end for end in ends if _is_sentinel(end, values)), None)
+        if sentinel is None:
+            break
+        found.append(sentinel)
+        values = values[values != sentinel]
+    return found
+
+
+def _is_sentinel(value: float, values: Floats) -> bool:
+    nines = _NINES.fullmatch(repr(value)) is not None
+    if not (nines or _ROUND.fullmatch(repr(value))) or np.count_nonzero(values == value) < 2:
+        return False
+    others = np.unique(values[values != value])
+    if len(others) < (2 if nines and not 0 < value < 100 else _FEWEST_OTHERS):
+        return False
+    # Among prices such as 199 and 499, or doses such as 10 and 100, it is one more of a kind.
+    if len(others) >= _FEWEST_OTHERS and np.mean(others % 10 == (9 if nines else 0)) > 0.6:
+        return False
+    gap, span = np.abs(others - value).min(), others[-1] - others[0]
+    if value < 0 <= others[0]:
+        return nines or bool(gap > 20 * np.median(np.diff(others)))
+    return bool(gap > (2 if nines else 3) * span)
