@@ -1,5 +1,6 @@
 """One worker: the application under uvicorn, from loading the models to the last answer."""
 
+import asyncio
 import signal
 import socket
 import time
@@ -32,6 +33,7 @@ class _Server(uvicorn.Server):
     def __init__(self, settings: Settings, supervisor: Pipe) -> None:
         self._settings = settings
         self._supervisor = supervisor
+        self._grace_seconds = settings.grace_seconds
         self._app = create_app(settings)
         config = uvicorn.Config(
             self._app,
@@ -47,7 +49,6 @@ class _Server(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=settings.keep_alive_seconds,
             timeout_lame_duck=settings.drain_seconds,
-            timeout_graceful_shutdown=settings.grace_seconds,
         )
         super().__init__(config)
 
@@ -78,7 +79,17 @@ class _Server(uvicorn.Server):
             self._hurry()
 
     def _hurry(self) -> None:
-        self.should_exit = True
-        self.force_exit = self.server_state.lame_duck
-        self.config.timeout_lame_duck = 0
-        self.config.timeout_graceful_shutdown = HURRIED_SECONDS
+        self.should_exit = self.force_exit = True  # the second ends the drain
+        self._grace_seconds = min(self._grace_seconds, HURRIED_SECONDS)
+
+    async def _wait_tasks_to_complete(self) -> None:
+        """Cut off what outlasts the grace period. Uvicorn would answer it with a 500, which a
+        balancer passes on, where it repeats a request that was cut off.
+        """
+        began = time.monotonic()
+        while self.server_state.connections and time.monotonic() - began < self._grace_seconds:
+            await asyncio.sleep(0.05)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        self.force_exit = False  # or the application would not write out its log
+        await super()._wait_tasks_to_complete()
