@@ -46,7 +46,7 @@ def compile_report(
 
     cautions = []
     dates = dataset.dated
-    if dates is not None and not reserved and np.isfinite(dates).sum() >= _FEWEST_DATED_ROWS:
+    if dates is not None and not reserved and len(dates) >= _FEWEST_DATED_ROWS:
         try:
             later = score_forward(trained.recipe, problem, dates, seed)
         except InputError:

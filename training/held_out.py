@@ -89,7 +89,7 @@ def _out_of_fold(recipe: Recipe, problem: Problem, seed: int) -> Trained:
 
 
 def score_forward(recipe: Recipe, problem: Problem, dates: Floats, seed: int) -> Trained:
-    """Fits on the earlier dated rows and scores the latest fifth. Bags are cut, to stay quick."""
+    """Fits on the earlier rows and scores the latest fifth. Bags are cut, to stay quick."""
     specs = tuple(
         spec.model_copy(update={"count": min(spec.count, _FORWARD_MEMBERS)})
         if spec.sample == "bootstrap"
@@ -97,8 +97,9 @@ def score_forward(recipe: Recipe, problem: Problem, dates: Floats, seed: int) ->
         for spec in recipe.members
     )
     lighter = recipe.model_copy(update={"members": specs})
-    dated = np.flatnonzero(~np.isnan(dates))
-    [split] = forward_splits(problem, dated, dates, np.array([1 - _FORWARD_SHARE]))
+    [split] = forward_splits(
+        problem, np.arange(len(problem)), dates, np.array([1 - _FORWARD_SHARE])
+    )
     outcomes, probe = _score_split(lighter, problem, split, seed, "Forward in time")
     method = f"forward in time, {len(probe.ensemble.members)} members"
     return Trained(lighter, probe.ensemble, outcomes, method)

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..rules import as_probabilities
 from .compile import compile_member
 from .kinds import KINDS, Kind
-from .preparation import centre_and_spread, prepare
+from .preparation import centre_and_spread, prepare, too_fine_for_trees
 from .problem import Problem
 from .recipe import MemberSpec, member_ids
 from .resampling import (
@@ -87,7 +87,9 @@ def fit_member(problem: Problem, job: Job) -> Member:
         return _constant_member(job, kind, problem.classes, int(targets[0]))
 
     prepared = prepare(problem, rows, kind.view, job.spec.scale)
-    rescale = not classify and kind.view == "dense" and job.spec.scale
+    rescale = (
+        not classify and job.spec.scale and (kind.view == "dense" or too_fine_for_trees(targets))
+    )
     if rescale:
         centre, spread = centre_and_spread(targets)
         targets = (targets - centre) / spread

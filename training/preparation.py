@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..engine import Node, chain, columns, concat, encode, impute, link, run, scale
 from .category_effects import category_effects
 from .kinds import View
@@ -26,7 +26,7 @@ class Prepared:
 def prepare(problem: Problem, rows: Ints, view: View, scaled: bool) -> Prepared:
     matrix = problem.matrix[rows]
     if view == "tree":
-        plain = _tree_columns(problem.categories)
+        plain = _tree_columns(matrix, problem.categories, scaled)
     else:
         plain = _dense_columns(matrix, problem.categories, scaled)
     parts = [plain] if plain else []
@@ -49,12 +49,30 @@ def centre_and_spread(values: Floats) -> tuple[Floats, Floats]:
     return centre, np.where(spread > 1e-12 * np.abs(centre), spread, 1.0)
 
 
-def _tree_columns(categories: tuple[int, ...]) -> Node | None:
+def too_fine_for_trees(values: Floats) -> Bools:
+    """Whether each column varies so little that scikit-learn's trees would lose the differences.
+
+    They round features to float32, and take gaps under 1e-7, or a tiny variance, for none.
+    """
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    fine: Bools = (high > low) & (high - low < np.maximum(1e-3, 1e-4 * np.abs(high)))
+    return fine
+
+
+def _tree_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> Node | None:
     """Numbers as they are and categories by index, with an unseen category as missing."""
-    if not any(categories):
-        return None
     numbers = [slot for slot, count in enumerate(categories) if count == 0]
-    parts = [columns(numbers)] if numbers else []
+    values = matrix[:, numbers] if any(categories) else matrix
+    fine = too_fine_for_trees(values) & scaled
+    parts = []
+    if fine.any():
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        widened = scale(np.where(fine, low, 0), np.where(fine, high - low, 1))
+        parts.append(chain(columns(numbers), widened))
+    elif not any(categories):
+        return None
+    elif numbers:
+        parts.append(columns(numbers))
     for slot, count in enumerate(categories):
         if 0 < count <= FEW_CATEGORIES:
             codes = np.arange(count, dtype=np.float64)

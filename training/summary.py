@@ -6,6 +6,7 @@ from collections import Counter
 from ..evaluation import format_evaluation, printable, stored_evaluation
 from ..evaluation.wording import NAMES, figure, plural
 from ..model import Model
+from ..schema.cells import show_all
 
 _WIDTH = 100
 _LEADING_COLUMNS = 5
@@ -21,7 +22,7 @@ def format_summary(model: Model) -> str:
     cautions = model.report["cautions"]
     notes = [note for note in model.report["notes"] if note not in cautions]
     blocks = [
-        "\n".join([_overview(model), *(_wrap(note, "  - ") for note in notes)]),
+        "\n".join([_overview(model), *(_wrap(note, "  - ") for note in _decisions(model) + notes)]),
         format_evaluation(stored_evaluation(model)),
         _importance(model),
         *(_wrap(caution, "") for caution in cautions),
@@ -39,6 +40,19 @@ def _overview(model: Model) -> str:
         f"of {plural(model.provenance['rows'], 'row')}.",
         "",
     )
+
+
+def _decisions(model: Model) -> list[str]:
+    """The target's reason and the columns', with those that were treated alike on one line."""
+    target = model.schema.target
+    alike: dict[tuple[str, str], list[str]] = {}
+    for column in model.schema.columns:
+        alike.setdefault((column.kind, column.reason), []).append(column.name)
+    lines = [f"Target, {target.task}: {target.reason}."]
+    for (kind, reason), names in sorted(alike.items()):
+        verdict = "Left out" if kind == "ignored" else kind.capitalize()
+        lines.append(f"{verdict}: {show_all(names, 12)}" + (f" ({reason})." if reason else "."))
+    return lines
 
 
 def _importance(model: Model) -> str:

@@ -11,7 +11,7 @@ from ..artifact import Shelf
 from ..errors import AsambleaError, InputError
 from ..model import Model
 from ..schema import Schema
-from ..tables import EXAMPLE_TARGETS, Table, read_table
+from ..tables import Table, read_table
 from .auto.search import search
 from .findings import compile_report
 from .held_out import Trained, fit_and_score
@@ -102,9 +102,6 @@ def _choose_recipe(
 
 
 def _prepare(table: Table, target: str | None, options: Options, former: Model | None) -> Dataset:
-    target = target or (former.schema.target.name if former else EXAMPLE_TARGETS.get(table.origin))
-    if target is None:
-        raise InputError("say which column to predict, with --target")
     chosen = {"task", "drop", "keep", "types", "missing", "group", "time"}
     like = former.schema if former else _live_schema(options)
     return prepare(table, target, like=like, **options.model_dump(include=chosen))

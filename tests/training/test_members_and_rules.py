@@ -129,6 +129,12 @@ def test_a_change_of_units_changes_no_prediction(options, factor):
     np.testing.assert_allclose(by_target, expected, atol=0.02)
 
 
+@pytest.mark.parametrize(("factor", "offset"), [(1e-10, 0), (1, 1e10)])
+def test_trees_see_differences_that_are_tiny_or_far_from_zero(factor, offset):
+    x = noise(200, 1) * factor + offset
+    assert score(train(table_of(x, x[:, 0]), "y", recipe=TREES), "r2") > 0.95
+
+
 @pytest.mark.parametrize(
     "recipe", [TREES, SVMS, MIXED_STACK, {"members": [{"kind": "linear-svm", "count": 12}]}]
 )

@@ -1,0 +1,97 @@
+"""Training time: `bagged-trees` beside scikit-learn's bagging, and every recipe as rows grow.
+
+    python benchmarks/training.py [--data FOLDER] [--jobs 1] [--growth]
+
+FOLDER holds tables and a manifest.json that lists each one's `file` and `target`. Our time covers
+reading the file, deciding the schema, fitting, calibration and the whole report. scikit-learn's
+covers `fit` with `oob_score=True` alone, on the matrix that we encoded, with the same trees and
+jobs, under the faster of its process and thread backends.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import click
+import numpy as np
+from joblib import parallel_config
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+
+from asamblea.tables import read_table
+from asamblea.training import train
+from asamblea.training.kinds import KINDS
+from asamblea.training.recipe import load_recipe
+
+RECIPES = ("bagged-trees", "bagged-svm", "knn-svr-stack")
+
+
+def seconds(call: Callable[[], object]) -> float:
+    """The best of up to three calls, within about three seconds."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 3:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def compare(source: str, target: str | None, jobs: int) -> tuple[int, float, float]:
+    ours = partial(train, source, target, recipe="bagged-trees", jobs=jobs)
+    schema, table = ours().schema, read_table(source)
+    targets = schema.target.encode(table)
+    matrix, targets = (part[~np.isnan(targets)] for part in (schema.encode(table).matrix, targets))
+
+    [spec], classify = load_recipe("bagged-trees").members, bool(schema.target.classes)
+    tree = KINDS["tree"].build(classify, spec.settings(classify), seed=0)
+    bagging = BaggingClassifier if classify else BaggingRegressor
+    peer = bagging(tree, n_estimators=spec.count, oob_score=True, n_jobs=jobs, random_state=0)
+    theirs = []
+    for backend in ("loky", "threading")[: min(jobs, 2)]:
+        with parallel_config(backend=backend):
+            theirs.append(seconds(partial(peer.fit, matrix, targets)))
+    return len(targets), seconds(ours), min(theirs)
+
+
+def print_comparison(data: Path | None, jobs: int) -> None:
+    tables: list[tuple[str, str | None]] = [("example:digits", None), ("example:diabetes", None)]
+    if data:
+        listed = json.loads((data / "manifest.json").read_text())
+        tables += [(str(data / entry["file"]), entry["target"]) for entry in listed]
+    print(f"| Table ({jobs} jobs) | Rows | Asamblea, s | scikit-learn, s | Speed-up |")
+    print("|---|--:|--:|--:|--:|")
+    ratios = []
+    for source, target in tables:
+        rows, ours, theirs = compare(source, target, jobs)
+        ratios.append(theirs / ours)
+        cells = f"{rows:,} | {ours:.2f} | {theirs:.2f} | {ratios[-1]:.2f}×"
+        print(f"| {Path(source).stem} | {cells} |", flush=True)
+    print(f"| geometric mean | | | | {geometric_mean(ratios):.2f}× |")
+
+
+def print_growth(jobs: int) -> None:
+    print(f"| Rows of 10 numbers | {' | '.join(f'{recipe}, s' for recipe in RECIPES)} |")
+    print("|--:" * (1 + len(RECIPES)) + "|")
+    for rows in (10_000, 100_000, 1_000_000):
+        matrix, targets = make_friedman1(rows, noise=1.0, random_state=0)
+        table = {f"x{at}": column for at, column in enumerate(matrix.T)} | {"y": targets}
+        times = [seconds(partial(train, table, "y", recipe=name, jobs=jobs)) for name in RECIPES]
+        print(f"| {rows:,} | {' | '.join(f'{took:.1f}' for took in times)} |", flush=True)
+
+
+@click.command(help=__doc__)
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--jobs", type=click.IntRange(1), default=2, show_default=True)
+@click.option("--growth", is_flag=True, help="Time each recipe from 10,000 to a million rows.")
+def main(data: Path | None, jobs: int, growth: bool) -> None:
+    if growth:
+        print_growth(jobs)
+    else:
+        print_comparison(data, jobs)
+
+
+if __name__ == "__main__":
+    main()
