@@ -73,7 +73,9 @@ class NumberReader(Reader):
             return number
         if parse_number(text, "," if self._mark == "." else ".") is None:
             raise CellError(f"{show(text)} is not a number")
-        raise CellError(f"{show(text)} is not a number where the decimal mark is '{self._mark}'")
+        raise CellError(
+            f"{show(text)} is not a number with the decimal mark '{self._mark}' (see --decimal)"
+        )
 
     def read_all(self, cells: Cells) -> Floats:
         numbers = plain_numbers(cells, self._mark)

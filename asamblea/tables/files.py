@@ -1,7 +1,6 @@
 """A user's file as tables, whatever its format. The first bytes decide, not the name."""
 
 import gzip
-import io
 import os
 import sys
 import zlib
@@ -49,12 +48,16 @@ def read_table(
     return table if options == FileOptions() else replace(table, options=options)
 
 
-def read_blocks(
-    source: str, options: FileOptions, progress: Progress = lambda done: None
-) -> Iterator[Table]:
-    """A file in blocks of a few megabytes. `progress` is told the share read, from 0 to 1."""
+def read_blocks(source: str, options: FileOptions) -> Iterator[tuple[Table, float]]:
+    """A file in blocks of a few megabytes, each with the share of the file read by then."""
+    share = 0.0
+
+    def progress(done: float) -> None:
+        nonlocal share
+        share = min(done, 1.0)
+
     for table in _read(source, options, BLOCK_BYTES, progress):
-        yield replace(table, options=options)
+        yield replace(table, options=options), share
 
 
 def _read(
@@ -99,7 +102,8 @@ def _read_stream(
     if magic == _PARQUET and not _is_text(stream.peek(32)[:32]):
         from .parquet import read_parquet
 
-        whole = file if stream is file and file.seekable() else io.BytesIO(stream.read())
+        on_disk = stream is file and isinstance(file.name, str) and Path(file.name).is_file()
+        whole = Path(file.name).resolve() if on_disk else stream.read()
         yield from read_parquet(whole, origin, block_bytes, progress)
         return
     chunks = as_utf8(_chunks(file, stream, progress), origin)

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -68,6 +68,21 @@ class Table:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names)}
+
+    def part(self, start: int, stop: int) -> "Table":
+        """Some consecutive rows."""
+        rows = slice(start, stop)
+        if isinstance(self.columns, Grid):
+            columns: Sequence[Cells] = replace(self.columns, firsts=self.columns.firsts[rows])
+        else:
+            columns = [cells[rows] for cells in self.columns]
+        return replace(
+            self,
+            columns=columns,
+            rows=min(stop, self.rows) - start,
+            lines=None if self.lines is None else self.lines[rows],
+            first_row=self.first_row + start,
+        )
 
     def resolve(self, name: str) -> str:
         """This table's spelling of a column's name."""

@@ -1,0 +1,77 @@
+"""`asamblea predict`: one row of results for each row of a file."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .file_options import file_options
+from .options import artifacts_option
+
+
+@click.command("predict")
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .csv, .tsv or .parquet file to write.  [default: CSV on standard output]",
+)
+@click.option("--id", "ids", metavar="COL", multiple=True, help="A column to copy to the output.")
+@click.option("--probabilities", is_flag=True, help="Add each class's probability.")
+@click.option("--votes", is_flag=True, help="Add each member's vote.")
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add an interval, or a set of labels, that is right for this share of rows.",
+)
+@click.option("--rule", help="How to combine the members.  [default: the model's own]")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    help="With two classes, the probability from which --positive is predicted.",
+)
+@click.option("--positive", metavar="LABEL", help="The class that --threshold is for.")
+@file_options
+@artifacts_option
+def command(
+    model: str,
+    data: str,
+    output: Path | None,
+    ids: tuple[str, ...],
+    sheet: str | None,
+    date_order: Any,
+    decimal: Any,
+    artifacts: Path,
+    **asked: Any,
+) -> None:
+    """Predict every row of DATA with MODEL. A DATA of - is standard input."""
+    from tqdm import tqdm
+
+    from ..artifact import Shelf
+    from ..bulk import Summary, score_file
+    from ..ensemble import Question
+    from ..tables import FileOptions
+
+    loaded = Shelf(artifacts).load(model)
+    # Leaving by an exception removes the unfinished output.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+    with tqdm(total=1.0, bar_format=layout, delay=0.5, disable=None, leave=False) as bar:
+
+        def show(summary: Summary) -> None:
+            bar.set_description_str(f"{summary.rows:,} rows", refresh=False)
+            bar.update(summary.share - bar.n)
+
+        options = FileOptions(sheet, date_order, decimal)
+        output = None if str(output) == "-" else output
+        summary = score_file(
+            loaded, data, output, Question(**asked), ids=ids, options=options, progress=show
+        )
+    for note in summary.notes:
+        click.echo(note, err=True)
+    if output:
+        click.echo(f"Wrote {summary.rows:,} predictions to {output}", err=True)
