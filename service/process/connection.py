@@ -32,7 +32,7 @@ class Connection(HttpToolsProtocol):
         except HttpParserUpgrade as upgrade:
             self._decline_upgrade(data[upgrade.args[0] :])
         else:
-            if self.cycle is None or self.scope is not self.cycle.scope:  # amid the headers
+            if self._lacks_headers():
                 self._limit_headers()
 
     def drop_if_stalled(self, now: float, patience: float) -> None:
@@ -41,12 +41,19 @@ class Connection(HttpToolsProtocol):
         answering = self.cycle is not None and not self.cycle.response_complete
         # Only a body may take long. Headers, or the rest of a refused body, have one deadline.
         progress = (self.cycle, self._received // _STEP_BYTES if answering else None, unsent)
-        # Between requests, uvicorn's keep-alive timer is in charge.
-        expecting = self.cycle.more_body if answering else self.timeout_keep_alive_task is None
-        if progress != self._progress or not (unsent or (expecting and not self.flow.read_paused)):
+        if progress != self._progress or not (unsent or self._is_owed_bytes(answering)):
             self._progress, self._progressed_at = progress, now
         elif now - self._progressed_at > patience:
             self.transport.abort()  # closing would wait for the client to read what is unsent
+
+    def _lacks_headers(self) -> bool:
+        return self.cycle is None or self.scope is not self.cycle.scope
+
+    def _is_owed_bytes(self, answering: bool) -> bool:
+        if answering:
+            return self.cycle.more_body and not self.flow.read_paused
+        # Between two requests, uvicorn's keep-alive timer is in charge.
+        return self._lacks_headers() or self.timeout_keep_alive_task is None
 
     def _limit_headers(self) -> None:
         request, start = self._unfinished
