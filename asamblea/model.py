@@ -133,6 +133,7 @@ class Model:
 
     def warm(self) -> None:
         """Build the usual programs and load their kernels, so that no request waits for that."""
+        self.schema.warm()
         row = np.zeros((0, self.ensemble.width))
         for rule in self.ensemble.rules.values():
             self.ensemble.predict(row, rule.name)
