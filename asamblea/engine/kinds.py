@@ -1,6 +1,7 @@
 """Every kind of node that computes. A new kind is one module and one line here."""
 
 from .affine import AFFINE
+from .binned import BINNED
 from .encoding import ENCODE
 from .forest import TREES
 from .kernel import KERNEL
@@ -13,6 +14,7 @@ from .transforms import ADJUST
 KINDS: dict[str, Kind] = {
     "adjust": ADJUST,
     "affine": AFFINE,
+    "binned": BINNED,
     "encode": ENCODE,
     "kernel": KERNEL,
     "link": LINK,

@@ -17,7 +17,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -136,6 +136,12 @@ def test_a_difference_that_only_the_test_rows_show_is_refused():
     from_sklearn(estimator)
     with pytest.raises(InputError, match=r"on 1 of the test rows \(row 5:"):
         from_sklearn(estimator, test=test, target="answer")
+
+
+def test_a_model_that_computes_in_float32_is_refused_with_the_way_out():
+    rows, targets = zoo.numbers(0, 0)
+    with pytest.raises(InputError, match="Fit it on scaled float64 data"):
+        from_sklearn(KNeighborsRegressor().fit(rows, targets.astype(np.float32)))
 
 
 def test_without_trust_the_file_is_never_opened(tmp_path, run):

@@ -243,6 +243,14 @@ def test_members_may_each_prepare_their_own_columns():
     assert model.votes(rows).tolist() == own.tolist()
 
 
+def test_a_regressor_in_a_stack_of_classifiers_votes_for_the_nearest_class():
+    rows, targets = zoo.numbers(0, 3)
+    estimator = ensemble.StackingClassifier([("line", Ridge()), ("svm", SVC())], cv=2)
+    model = assert_same_answers(estimator.fit(rows, targets * 10), rows)
+    nearest = estimator.estimators_[0].predict(rows).round().clip(0, 2)
+    assert model.votes(rows)[:, 0].tolist() == (nearest * 10).tolist()
+
+
 def test_a_search_answers_with_its_best_estimator_and_shows_its_members():
     inner = encoded([ensemble.RandomForestClassifier(random_state=0)]).set_output(
         transform="default"

@@ -8,10 +8,11 @@ from sklearn import dummy, ensemble
 from sklearn.base import is_classifier
 
 from ... import engine
-from ...arrays import Array, Floats, Ints
+from ...arrays import Array, Bools, Floats
 from ...engine import Node, Tree
+from ...engine.binned import BINS, binned_trees
 from .encoders import compile_encoder
-from .lanes import Lane, Lanes, mark_splits, read_numbers
+from .lanes import Lanes, mark_splits, read_numbers
 from .linear import inverse_link
 from .predictor import Compile, Predictor, Site, by_decision, logistic, settings, with_link
 from .refusal import refuse
@@ -43,18 +44,15 @@ def compile_exact(estimator: Any, site: Site) -> Predictor:
 def compile_histogram(estimator: Any, site: Site) -> Predictor:
     stages, width = len(estimator._predictors), estimator.n_trees_per_iteration_
     fitted = [tree for stage in estimator._predictors for tree in stage]
+    base, outputs = estimator._baseline_prediction.ravel(), np.tile(np.arange(width), stages)
     if estimator.is_categorical_ is None:
-        before, lanes, tables = None, site.lanes, [tree.nodes for tree in fitted]
+        read_numbers(site.lanes, nan=True)
+        grown = [_histogram_tree(tree.nodes, site.lanes) for tree in fitted]
+        raw = engine.trees(grown, float32=False, base=base, outputs=outputs)
     else:
-        before, lanes, tables = _without_categories(estimator, fitted, site.lanes)
-    read_numbers(lanes, nan=True)
-    raw = engine.trees(
-        [_histogram_tree(nodes, lanes) for nodes in tables],
-        float32=False,
-        base=estimator._baseline_prediction.ravel(),
-        outputs=np.tile(np.arange(width), stages),
-    )
-    return _linked(estimator, raw, stages, second_on_zero=False).after(before)
+        before, lanes = _codes_first(estimator, site.lanes)
+        raw = engine.chain(before, binned_trees(*_on_bins(estimator, fitted, lanes), base, outputs))
+    return _linked(estimator, raw, stages, second_on_zero=False)
 
 
 def _linked(estimator: Any, raw: Node, stages: int, *, second_on_zero: bool) -> Predictor:
@@ -77,72 +75,46 @@ def _histogram_tree(nodes: Array, lanes: Lanes) -> Tree:
     return Tree(left, right, feature, threshold, missing_left, nodes["value"][:, None])
 
 
-def _without_categories(
-    estimator: Any, fitted: list[Any], lanes: Lanes
-) -> tuple[Node, Lanes, list[Array]]:
-    """Give each distinct split on categories a 0/1 column, so that every split is a threshold.
-
-    scikit-learn's trees read the category codes first and the numbers after them. Ours read the
-    numbers, then the new columns.
-    """
-    categorical = np.flatnonzero(estimator.is_categorical_)
-    numeric = np.flatnonzero(~estimator.is_categorical_)
+def _codes_first(estimator: Any, lanes: Lanes) -> tuple[Node, Lanes]:
+    """What the trees read: each category as its code, or NaN if unseen, and then the numbers."""
+    categorical = np.flatnonzero(estimator.is_categorical_).tolist()
+    numeric = np.flatnonzero(~estimator.is_categorical_).tolist()
     encoder = estimator._preprocessor.named_transformers_["encoder"]
-    encode, _ = compile_encoder(encoder, [lanes[column] for column in categorical])
+    encode, coded = compile_encoder(encoder, [lanes[column] for column in categorical])
+    numbers = [lanes[column] for column in numeric]
+    read_numbers(numbers, nan=True)
     codes = engine.chain(engine.columns(categorical), encode)
+    return engine.concat(codes, engine.columns(numeric)), [*coded, *numbers]
 
-    ends = np.cumsum([len(tree.nodes) for tree in fitted])
+
+def _on_bins(estimator: Any, fitted: list[Any], lanes: Lanes) -> tuple[list[Tree], Floats, Bools]:
+    """Every split as the set of bins that go right. A category's bin is its code."""
     nodes = np.concatenate([tree.nodes for tree in fitted])
-    inner = nodes["is_leaf"] == 0
-    splits = np.flatnonzero(inner & (nodes["is_categorical"] == 1))
-    owners = np.searchsorted(ends, splits, side="right")
-    bitsets = [
-        fitted[owner].raw_left_cat_bitsets[nodes["bitset_idx"][split]]
-        for owner, split in zip(owners, splits, strict=True)
+    inner, categorical = nodes["is_leaf"] == 0, nodes["is_categorical"] == 1
+    edges = np.full((len(lanes), BINS - 1), np.inf)
+    right = np.zeros((len(nodes), BINS), bool)
+    for feature, coded in enumerate(estimator._is_categorical_remapped):
+        splits = inner & (nodes["feature_idx"] == feature)
+        thresholds = nodes["num_threshold"][splits]
+        used = np.arange(BINS - 2) if coded else np.unique(thresholds[np.isfinite(thresholds)])
+        if len(used) > BINS - 2:
+            raise refuse(estimator, "categories and a warm start on other data")
+        edges[feature, : len(used)] = used
+        right[splits] = np.arange(BINS) > np.searchsorted(used, thresholds)[:, None]
+    left_codes = [
+        tree.raw_left_cat_bitsets[tree.nodes["bitset_idx"][tree.nodes["is_categorical"] == 1]]
+        for tree in fitted
     ]
-    features = nodes["feature_idx"][splits]
-    nodes["feature_idx"][inner] -= len(categorical)
+    left_bytes = np.concatenate(left_codes).astype("<u4").view(np.uint8)
+    right[categorical] = np.unpackbits(~left_bytes, axis=1, bitorder="little")
+    right[:, -1] = nodes["missing_go_to_left"] == 0
 
-    parts, width = [engine.columns(numeric)] if len(numeric) else [], len(numeric)
-    for feature in np.unique(features):
-        chosen = np.flatnonzero(features == feature)
-        left = _bits(np.array([bitsets[i] for i in chosen]), len(encoder.categories_[feature]))
-        left = np.column_stack([left, nodes["missing_go_to_left"][splits[chosen]]])
-        distinct, which = np.unique(left, axis=0, return_inverse=True)
-        parts.append(engine.chain(codes, _rows_by_code(feature, 1.0 - distinct.T)))
-        nodes["feature_idx"][splits[chosen]] = width + which
-        nodes["num_threshold"][splits[chosen]] = 0.5
-        width += len(distinct)
-    before = engine.concat(*parts) if parts else engine.constant([0.0])
-    lanes = [lanes[column] for column in numeric] + [Lane()] * (width - len(numeric))
-    return before, lanes, np.split(nodes, ends[:-1])
-
-
-def _bits(bitsets: Array, count: int) -> Array:
-    codes = np.arange(count)
-    return np.asarray((bitsets[:, codes // 32] >> (codes % 32)) & 1)
-
-
-def _rows_by_code(feature: int, table: Floats) -> Node:
-    """A balanced tree that answers `table[code]`, and the table's last row for NaN."""
-    count = len(table)
-    spans = [(0, count)]
-    children: Ints = np.full(2 * count - 1, -1)
-    threshold = np.zeros(2 * count - 1)
-    for node, (low, high) in enumerate(spans):  # the list grows as it is walked
-        if high - low > 1:
-            middle = (low + high) // 2
-            children[node], threshold[node] = len(spans), middle - 0.5
-            spans += [(low, middle), (middle, high)]
-    lookup = Tree(
-        children,
-        np.where(children < 0, -1, children + 1),
-        np.full(len(spans), feature),
-        threshold,
-        np.zeros(len(spans), bool),
-        table[[low for low, _ in spans]],
-    )
-    return engine.trees([lookup], float32=False)
+    rows = np.split(np.arange(len(nodes)), np.cumsum([len(tree.nodes) for tree in fitted])[:-1])
+    grown = [
+        _histogram_tree(tree.nodes, lanes)._replace(threshold=own.astype(np.float64))
+        for tree, own in zip(fitted, rows, strict=True)
+    ]
+    return grown, edges, right
 
 
 COMPILERS: dict[type, Compile] = {

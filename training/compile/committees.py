@@ -11,6 +11,7 @@ from ...arrays import Array, Floats
 from ...engine import Node
 from .lanes import unfollowed
 from .predictor import (
+    ARGMAX,
     Committee,
     Compile,
     CompileHolder,
@@ -79,6 +80,8 @@ def compile_stacking(estimator: Any, site: Site, compile: Compile) -> Predictor:
     classes = getattr(estimator, "classes_", None)
     with within("final_estimator"):
         second = compile(estimator.final_estimator_, Site(lanes))
+    if classes is not None:
+        members = {id: _as_classifier(member, classes) for id, member in members.items()}
     return replace(
         second.after(engine.concat(*outputs)),
         kind="stack",
@@ -124,6 +127,15 @@ def _stacked(estimator: Any, member: Predictor, method: str) -> Node:
     if method == "decision_function" and member.decision:
         return member.decision
     raise refuse(estimator, f"{method} of its {member.kind} member")
+
+
+def _as_classifier(member: Predictor, classes: Array) -> Predictor:
+    """A regressor in a stack of classifiers predicts a class index, and votes for the nearest."""
+    if member.classes is not None:
+        return member
+    index = np.arange(len(classes))
+    nearness = engine.affine([2.0 * index], -(index**2))  # x² − (x − index)²
+    return replace(member, classes=classes, predict=engine.chain(member.predict, nearness, ARGMAX))
 
 
 COMPILERS: dict[type, CompileHolder] = {

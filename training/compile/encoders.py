@@ -79,7 +79,7 @@ def _questions(encoder: Any, categories: Any, lane: Lane) -> Questions:
     strict = encoder.handle_unknown == "error"
     refused = [strict and _hashable(value) not in accepted for value in values]
     if source and refused[-2]:
-        if not lane.raw:
+        if not (source.codes or source.levels):
             raise refuse(encoder, 'handle_unknown="error" on computed values')
         source.closed = True
     if refused[-1]:

@@ -13,7 +13,7 @@ from .lanes import Lane, Lanes, read_numbers
 
 def compile_imputer(imputer: Any, lanes: Lanes) -> tuple[Node, Lanes]:
     marker = np.nan if is_pandas_na(imputer.missing_values) else imputer.missing_values
-    kept = np.flatnonzero([not is_scalar_nan(fill) for fill in imputer.statistics_])
+    kept = [at for at, fill in enumerate(imputer.statistics_) if not is_scalar_nan(fill)]
     fills = imputer.statistics_[kept].astype(imputer._fill_dtype).tolist()
     filled = [_filled(lanes[at], marker, fill) for at, fill in zip(kept, fills, strict=True)]
     # Text is filled by the encoder that reads it. Until then NaN stays NaN.

@@ -60,7 +60,7 @@ def compile_sgd(estimator: Any, site: Site) -> Predictor:
 def compile_network(estimator: Any, site: Site) -> Predictor:
     _refuse_multilabel(estimator)
     read_numbers(site.lanes, nan=False)
-    layers = []
+    layers: list[Node] = []
     for weights, bias in zip(estimator.coefs_, estimator.intercepts_, strict=True):
         layers += _activation(estimator.activation) if layers else []
         layers.append(engine.affine(dense(weights), dense(bias)))

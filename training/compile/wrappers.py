@@ -17,6 +17,8 @@ from .transformers import compile_steps
 
 def compile_pipeline(estimator: Any, site: Site, compile: Compile) -> Predictor:
     *steps, (name, last) = estimator.steps
+    if last in (None, "passthrough"):
+        raise refuse(estimator, "no estimator as its last step")
     before, lanes = compile_steps(steps, site.lanes)
     with within(f"step {name!r}"):
         return compile(last, replace(site, lanes=lanes)).after(before)

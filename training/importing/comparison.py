@@ -8,6 +8,7 @@ from joblib import parallel_config
 
 from ... import engine
 from ...arrays import Array, Floats
+from ...engine import Node
 from ...ensemble import Rule
 from ...errors import InputError
 from ..compile.predictor import ARGMAX
@@ -15,6 +16,7 @@ from .ties import TOLERANCE, close, tied, walk
 
 # scikit-learn's distances lose half their digits near zero, where inverse weights are largest.
 WEIGHTED_TOLERANCE = 1e-6
+_ROUNDING = 1e-4
 
 
 def compare(original: Any, rows: Any, rule: Rule, matrix: Floats, place: str) -> int:
@@ -27,26 +29,36 @@ def compare(original: Any, rows: Any, rule: Rule, matrix: Floats, place: str) ->
     nodes = [rule.scores, rule.choice or engine.chain(rule.scores, ARGMAX)]
     our_scores, our_choices = engine.Program(nodes, matrix.shape[1])(matrix)
 
-    checks = []
+    checks: list[tuple[Node, Array, Array, Array]] = []
     if scores is not None:
         same = close(our_scores, scores, WEIGHTED_TOLERANCE if weighted else TOLERANCE)
-        checks.append((nodes[0], our_scores, scores, same.all(axis=1)))
+        checks.append((nodes[0], our_scores, scores, np.asarray(same.all(axis=1))))
     if labels is not None:
         ours = original.classes_[our_choices[:, 0].astype(np.int64)]
         checks.append((nodes[1], ours, labels, ours == labels))
 
     excused = np.zeros(len(matrix), bool)
-    for node, ours, theirs, same in checks:
-        differing = np.flatnonzero(~same)
+    for node, ours, theirs, equal in checks:
+        differing = np.flatnonzero(~equal)
         wrong = differing[~tied(node, matrix[differing])]
         if len(wrong):
-            ours, theirs = (np.squeeze(answers[wrong[0]]).tolist() for answers in (ours, theirs))
-            raise InputError(
-                f"not imported: the compiled model differs from the original on {len(wrong):,} "
-                f"of {place} (row {wrong[0] + 1}: {ours!r} against {theirs!r})"
-            )
+            raise InputError(_describe(ours, theirs, wrong, place))
         excused[differing] = True
     return int(excused.sum())
+
+
+def _describe(ours: Array, theirs: Array, wrong: Array, place: str) -> str:
+    first = [np.squeeze(answers[wrong[0]]).tolist() for answers in (ours, theirs)]
+    message = (
+        f"not imported: the compiled model differs from the original on {len(wrong):,} of {place} "
+        f"(row {wrong[0] + 1}: {first[0]!r} against {first[1]!r})"
+    )
+    if ours.ndim == 2 and close(ours[wrong], theirs[wrong], _ROUNDING).all():
+        message += (
+            ". So small a difference is the original's rounding, which grows when it computes in "
+            "float32 or on unscaled features. Fit it on scaled float64 data"
+        )
+    return message
 
 
 def _ask(original: Any, rows: Any, place: str) -> tuple[Array | None, Floats | None]:

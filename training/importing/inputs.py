@@ -24,11 +24,13 @@ def sources_of(estimator: Any) -> list[Source]:
 def schema_of(estimator: Any, sources: Sequence[Source], target: str | None) -> Schema:
     if not any(source.numeric or source.codes for source in sources):
         raise InputError("the estimator reads none of its columns, so there is nothing to serve")
-    if any(source.name == target for source in sources):
+    names = {source.name for source in sources}
+    if target in names:
         raise InputError(f"the target {target!r} is one of the estimator's input columns")
-    return Schema(
-        columns=tuple(map(_column, sources)), target=_target(estimator, target or "target")
-    )
+    target = target or "target"
+    while target in names:
+        target += "_"
+    return Schema(columns=tuple(map(_column, sources)), target=_target(estimator, target))
 
 
 def _column(source: Source) -> Column:

@@ -41,7 +41,8 @@ def _around(landmarks: Floats, generator: np.random.Generator) -> Floats:
     """A quarter of the values lie on a landmark, where rounding decides a split."""
     spread = landmarks.std() or abs(landmarks[0]) or 1.0
     noise = generator.normal(0, spread / 2, PROBE_ROWS) * (generator.random(PROBE_ROWS) > 0.25)
-    return np.clip(generator.choice(landmarks, PROBE_ROWS) + noise, -1e38, 1e38)
+    values: Floats = generator.choice(landmarks, PROBE_ROWS) + noise
+    return values.clip(-1e38, 1e38)
 
 
 def as_fitted(matrix: Floats, inputs: Inputs, *, named: bool) -> pd.DataFrame | Array:

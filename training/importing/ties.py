@@ -42,7 +42,7 @@ def tied(root: Node, matrix: Floats) -> Bools:
 
 def _top_two(_: Node, scores: Floats) -> Bools:
     top = np.sort(scores)[:, -2:]
-    return close(top[:, 0], top[:, -1]) & (scores.shape[1] > 1)
+    return np.asarray(close(top[:, 0], top[:, -1]) & (scores.shape[1] > 1))
 
 
 def _level_pair(_: Node, margins: Floats) -> Bools:
