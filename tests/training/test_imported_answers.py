@@ -305,6 +305,13 @@ def test_categories_match_exactly_as_they_did_in_the_original():
     assert "'YES'" in " ".join(model.schema.encode(rows).warnings)
 
 
+def test_a_model_fitted_without_names_takes_any_names_by_position():
+    rows, targets = zoo.numbers(0, 0)
+    frame = pd.DataFrame(rows, columns=list("edcba"))
+    model = assert_same_answers(Ridge().fit(rows, targets), rows, frame)
+    assert list(model.schema.example()) == ["x0", "x1", "x2", "x3", "x4"]
+
+
 def test_feature_names_carry_over_and_an_unread_column_may_be_left_out():
     estimator = encoded([Ridge()]).fit(*zoo.customers(0, 0))
     rows = strangers(1)

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...evaluation import evaluate, observe
 from ...model import Model
 from ...tables import read_table
-from ..compile.estimators import COMPILERS, compile_estimator, entrance
+from ..compile.estimators import COMPILERS, compile_estimator
 from ..compile.lanes import Lane
 from ..compile.predictor import Site
 from ..compile.refusal import compiler_of
@@ -37,10 +37,9 @@ def from_sklearn(estimator: Any, *, test: Any = None, target: str | None = None)
     schema = schema_of(estimator, sources, target)
     ensemble = assemble(predictor, schema)
     inputs = list(zip(schema.columns, sources, strict=True))
-    named = hasattr(entrance(estimator), "feature_names_in_")
 
     def check(matrix: Floats, place: str) -> str:
-        rows = as_fitted(matrix, inputs, named=named)
+        rows = as_fitted(matrix, inputs, named=not schema.positional)
         tied = compare(estimator, rows, ensemble.rule(), matrix, place)
         but = f", but for {tied:,} where scores or neighbours tie" if tied else ""
         return f"It answers as the original on all {len(matrix):,} of {place}{but}."

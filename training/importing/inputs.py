@@ -30,7 +30,11 @@ def schema_of(estimator: Any, sources: Sequence[Source], target: str | None) -> 
     target = target or "target"
     while target in names:
         target += "_"
-    return Schema(columns=tuple(map(_column, sources)), target=_target(estimator, target))
+    return Schema(
+        columns=tuple(map(_column, sources)),
+        target=_target(estimator, target),
+        positional=not hasattr(entrance(estimator), "feature_names_in_"),
+    )
 
 
 def _column(source: Source) -> Column:

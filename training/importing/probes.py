@@ -27,6 +27,7 @@ def probe_matrix(inputs: Inputs) -> Floats:
         known = range(len(source.codes)) if source.codes else sorted(source.levels)
         if known:
             values = np.resize(generator.permutation(known), PROBE_ROWS).astype(np.float64)
+            generator.shuffle(values)
             if not (column.closed or column.allowed):
                 values[odd < _ODD_CELLS] = known[-1] + 1
         else:
