@@ -74,7 +74,7 @@ def _row_notes(trained: Trained, problem: Problem, dataset: Dataset) -> list[str
     if copies := int(np.count_nonzero(np.bincount(twins)[twins] > 1)):
         notes.append(
             f"{plural(copies, 'row')} have an identical twin; "
-            "twins stay on the same side of every sample and fold."
+            "twins are sampled, folded and counted as one group."
         )
     caps = {spec.max_rows or KINDS[spec.kind].max_rows for spec in trained.recipe.members}
     if capped := [cap for cap in caps if cap and cap < len(problem)]:

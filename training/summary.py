@@ -10,6 +10,8 @@ from ..schema.cells import show_all
 
 _WIDTH = 100
 _LEADING_COLUMNS = 5
+_COLUMN_LINES = 25
+_NAMES_A_LINE = 16
 
 
 def headline(model: Model) -> str:
@@ -43,16 +45,15 @@ def _overview(model: Model) -> str:
 
 
 def _decisions(model: Model) -> list[str]:
-    """The target's reason and the columns', with those that were treated alike on one line."""
-    target = model.schema.target
-    alike: dict[tuple[str, str], list[str]] = {}
-    for column in model.schema.columns:
-        alike.setdefault((column.kind, column.reason), []).append(column.name)
-    lines = [f"Target, {target.task}: {target.reason}."]
-    for (kind, reason), names in sorted(alike.items()):
-        verdict = "Left out" if kind == "ignored" else kind.capitalize()
-        lines.append(f"{verdict}: {show_all(names, 12)}" + (f" ({reason})." if reason else "."))
-    return lines
+    """The columns' reasons, those left out first, with the ones treated alike on one line."""
+    alike: dict[str, list[str]] = {}
+    for column in sorted(model.schema.columns, key=lambda column: column.kind != "ignored"):
+        reason = f"left out, {column.reason}" if column.kind == "ignored" else column.reason
+        alike.setdefault(reason, []).append(column.name)
+    lines = [f"{show_all(names, _NAMES_A_LINE)}: {reason}." for reason, names in alike.items()]
+    if len(lines) > _COLUMN_LINES:
+        lines[_COLUMN_LINES:] = ["`asamblea report` lists the other columns."]
+    return [f"The target: {model.schema.target.reason}.", *lines]
 
 
 def _importance(model: Model) -> str:

@@ -14,7 +14,7 @@ TREE = '[[members]]\nkind = "tree"\n'
     [
         ("", "members: Field required"),
         ("[[members]\n", "not TOML.*line 1"),
-        ('[[members]]\nkind = "forest"', r"members\[1\].kind: 'forest' is not a kind.*tree, "),
+        ('[[members]]\nkind = "oak"', r"members\[1\].kind: 'oak' is not a kind.*tree, "),
         (TREE + TREE + "cuont = 3", r"members\[2\].cuont: there is no such setting"),
         (TREE + "count = 0", r"members\[1\].count: .*greater than or equal to 1"),
         (TREE + "count = 100000000", r"members\[1\].count: .*5000"),
