@@ -34,7 +34,7 @@ def tally_metrics(sums: Floats, targets: Floats) -> dict[str, Floats]:
     if sums.ndim == 2:
         absolute, squared, relative = ratio(sums[:, 1:].T, sums[:, 0])
         variance = targets.var() if targets.min() < targets.max() else 0.0
-        r2 = 1 - ratio(squared, np.asarray(variance))
+        r2 = 1 - ratio(squared, np.asarray(variance)).round(12)  # so that the mean scores just 0
         return {"mape": relative, "mae": absolute, "rmse": np.sqrt(squared), "r2": r2}
     rows, answers, hits = sums.transpose(1, 0, 2)
     recalls = hits / np.maximum(rows, 1)

@@ -79,8 +79,11 @@ function rule(axis, at, colour = COLOURS.faint, dash = "dot") {
   };
 }
 
-/** One line for each of `entries`: {label, value, range, strong}. */
-function dotChart(description, entries, title, shapes = []) {
+/**
+ * One line for each of `entries`: {label, value, range, strong}.
+ * Few get their figures; many get a line at `reference`.
+ */
+function dotChart(description, entries, title, reference = null) {
   const roomy = entries.length < 6;
   const dots = {
     x: entries.map((entry) => entry.value),
@@ -109,7 +112,7 @@ function dotChart(description, entries, title, shapes = []) {
     y: labelAxis(labels, 22, { range: [entries.length - 0.6, -0.6] }),
     margin: { l: 8, r: 24, t: 8, b: 8 },
     height: 64 + (roomy ? 42 : 24) * entries.length,
-    shapes,
+    shapes: roomy || reference == null ? [] : [rule("x", reference)],
   });
 }
 
@@ -117,7 +120,7 @@ function dotChart(description, entries, title, shapes = []) {
 function membersChart(description, entries, ensemble, title) {
   if (entries.length <= MOST_NAMED_MEMBERS) {
     const all = [{ label: "ensemble", value: ensemble, strong: true }, ...entries];
-    return dotChart(description, all, title, [rule("x", ensemble, COLOURS.accent)]);
+    return dotChart(description, all, title, ensemble);
   }
   const bars = {
     type: "histogram",
@@ -161,7 +164,9 @@ function sizeChart(points, metric, title) {
     traces.push(line(bounds, "if members erred independently", { color: COLOURS.contrast, dash: "dot" }));
   }
   return chart(`${title} by number of members`, traces, {
-    x: { title: "members", dtick: points.length <= 12 ? 1 : undefined },
+    x: points.length > 60
+      ? { title: "members (log scale)", type: "log", tickvals: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] }
+      : { title: "members", dtick: points.length <= 12 ? 1 : undefined },
     y: { title },
   });
 }

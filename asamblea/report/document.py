@@ -22,10 +22,7 @@ def render_report(model: Model) -> str:
         "importance": model.report.get("importance", []),
         "cautions": cautions,
         "notes": [note for note in model.report.get("notes", []) if note not in cautions],
-        "columns": [
-            {"name": c.name, "kind": c.kind, "reason": c.reason, "categories": len(c.categories)}
-            for c in model.schema.columns
-        ],
+        "columns": [c.model_dump(include={"name", "kind", "reason"}) for c in model.schema.columns],
     }
     scripts = [path.read_text("utf-8") for path in (*SCRIPTS, HERE / "report.js")]
     return Template((HERE / "report.html").read_text("utf-8")).substitute(

@@ -21,7 +21,7 @@ function findings(evaluation, cautions = []) {
     verdictCard(evaluation, cautions),
     chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
     chapter("Where it errs", cards(
-      confusionCard, classesCard, calibrationCard, residualsCard, bandsCard, coverageCard,
+      confusionCard, calibrationCard, classesCard, residualsCard, bandsCard, coverageCard,
     )),
   ].filter(Boolean);
 }

@@ -28,20 +28,19 @@ function importanceCard({ importance, evaluation }) {
     "Which columns matter?",
     `How much worse the ${name} gets when a column is shuffled on held-out rows, ± one standard ` +
       `deviation. Columns that repeat each other share the credit.${shown}`,
-    dotChart("Permutation importance", entries, `worsening of ${name}`, [rule("x", 0)]),
+    dotChart("Permutation importance", entries, `worsening of ${name}`, 0),
   );
 }
 
 function columnsCard({ columns }) {
-  const use = ({ kind, categories }) =>
-    ({ ignored: "left out", category: `category (${categories})` })[kind] ?? kind;
+  const use = ({ kind }) => (kind === "ignored" ? "left out" : kind);
   const leftOutFirst = columns.toSorted((a, b) => (b.kind === "ignored") - (a.kind === "ignored"));
   const rows = leftOutFirst.map((column) => [column.name, use(column), column.reason]);
-  return card(
+  return styled("tall", card(
     "What was done with each column",
-    "Requests are read in the same way.",
+    `${plural(columns.length, "column")}. Requests are read in the same way.`,
     table(["column", "read as", "why"], rows, 3),
-  );
+  ));
 }
 
 function notesCard({ notes }) {

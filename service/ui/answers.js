@@ -22,7 +22,7 @@ function predictionCard(model, answer, row) {
   const likeliest = probabilities?.[row]
     .map((share, at) => ({ label: classes[at], share, text: percent(share) }))
     .sort((a, b) => b.share - a.share)
-    .filter(({ share }, at) => at < 2 || (at < 4 && share >= 0.005))
+    .filter(({ share }, at) => classes.length === 2 || (at < 5 && share >= 0.001))
     .map((bar) => ({ ...bar, colour: bar.label === predictions[row] ? null : COLOURS.faint }));
   return element(
     "section.card.prediction",
@@ -30,7 +30,7 @@ function predictionCard(model, answer, row) {
       "div",
       element("p.note", `Predicted ${model.target}`),
       element("p.headline", element("strong", shown(model, predictions[row]))),
-      sets && element("p.note", `${level} label set: ${sets[row].join(", ") || "empty"}`),
+      sets && element("p.note", `${level} label set: ${sets[row].join(", ") || "none is sure enough"}`),
     ),
     likeliest && element("div", element("p.note", "Probability"), shareBars(likeliest)),
     intervals && element(

@@ -94,7 +94,8 @@ function chooseModel() {
     `Version ${version} predicts ${target} (${classes ? `${classes.length} classes` : "a number"}) ` +
     `from ${plural(fields.length, "feature")}, with ${plural(members, "member")}.`;
   byId("pasted").placeholder = `${Object.keys(values)}\n${Object.values(values)}`;
-  byId("evaluate-hint").textContent = `A CSV file with the model's columns and “${target}”.`;
+  byId("evaluate-hint").textContent =
+    `A CSV file with the model's columns and “${target}”, of rows that it was not trained on.`;
   byId("one-result").replaceChildren();
   chooseRule();
 }

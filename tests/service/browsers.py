@@ -1,0 +1,60 @@
+"""The Chromium on PATH, headless, with every page watched for errors and outside requests."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+# Far beyond any real wait, on a busy machine too.
+PATIENCE_MS = 60_000
+
+
+@contextmanager
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("chromium is not on PATH (Debian: apt install chromium)")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # root cannot use the sandbox
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, chromium_sandbox=not is_root)
+
+
+@contextmanager
+def visit(browser, url, *, home=None, width=1280, refusals=()):
+    """A page that must log no error, and ask for nothing outside `home`.
+
+    Chromium logs each refused request by itself; `refusals` are the statuses that a test provokes.
+    """
+    faults = []
+
+    def logged(message):
+        provoked = any(f"responded with a status of {code}" in message.text for code in refusals)
+        if message.type == "error" and not provoked:
+            faults.append(message.text)
+
+    def requested(request):
+        if not request.url.startswith((home or url, "data:")):
+            faults.append(f"requested {request.url}")
+
+    with browser.new_context(viewport={"width": width, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("console", logged)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", requested)
+        page.goto(url)
+        yield page
+    assert faults == []
+
+
+def wait_for_charts(page):
+    expect(page.locator(".chart:visible").first).to_be_visible()
+    expect(page.locator(".chart:visible:not(:has(.main-svg))")).to_have_count(0)
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > window.innerWidth")
