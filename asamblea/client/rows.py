@@ -98,7 +98,8 @@ def tensors_body(
 ) -> tuple[bytes, dict[str, str]]:
     """An Open Inference Protocol request for one binary output, and its headers."""
     is_frame = isinstance(rows, Columns)
-    inputs, tensors = [], []
+    inputs: list[dict[str, Any]] = []
+    tensors = []
     for name, values in rows.named if isinstance(rows, Columns) else [("rows", rows)]:
         if isinstance(values, list):
             described = {"shape": [len(values), 1], "datatype": "BYTES"}

@@ -7,13 +7,13 @@ import numpy as np
 from starlette.responses import Response
 
 from ...errors import InputError
-from ...tables import objects, parse_csv
+from ...tables import objects
 from ..decoding import Records, parse_json
 from ..endpoint import Call, Endpoint, Job
 from ..options import read_options
-from ..replies import Refusal, Reply, json_reply
+from ..replies import Reply, json_reply
 from ..schemas import ModelChoice
-from .shared import check_ready, named_columns, read_question, write_predictions
+from .shared import named_columns, read_question, write_predictions
 
 if TYPE_CHECKING:
     from ..app import Service
@@ -24,7 +24,6 @@ _ERROR_CODES = {
     HTTPStatus.UNAUTHORIZED: "UNAUTHENTICATED",
     HTTPStatus.FORBIDDEN: "PERMISSION_DENIED",
     HTTPStatus.NOT_FOUND: "RESOURCE_DOES_NOT_EXIST",
-    HTTPStatus.UNPROCESSABLE_ENTITY: "INVALID_PARAMETER_VALUE",
     HTTPStatus.INTERNAL_SERVER_ERROR: "INTERNAL_ERROR",
     HTTPStatus.SERVICE_UNAVAILABLE: "TEMPORARILY_UNAVAILABLE",
 }
@@ -45,16 +44,14 @@ def install(service: "Service") -> None:
     @service.api.get("/ping", include_in_schema=False)
     @service.api.get("/health", include_in_schema=False)
     async def ping() -> Response:
-        check_ready(service)
+        service.check_ready()
         return Reply(b"\n").response()
 
 
 def _read(call: Call) -> Job:
     query = read_options(_Query, call.query) if call.query else _NO_QUERY
-    if b"parquet" in call.media_type:
-        raise Refusal(415, "send the rows as application/json or as text/csv")
-    is_csv = call.media_type == b"text/csv"
-    rows, parameters = (parse_csv(call.body), {}) if is_csv else _read_json(call.body)
+    table = call.csv_rows()
+    rows, parameters = _read_json(call.body) if table is None else (table, {})
     question = read_question(parameters, probabilities=query.probabilities)
     return Job(query.model, rows, question, write_predictions)
 
@@ -85,7 +82,7 @@ def _split_rows(frame: Any) -> Any:
     names = frame.get("columns")
     if names is None:
         return data
-    if type(names) is not list or not {str, int}.issuperset(map(type, names)):
+    if type(names) is not list or not names or not {str, int}.issuperset(map(type, names)):
         raise InputError("`columns` must be a list of names")
     if isinstance(data, np.ndarray) and data.shape[1:] == (len(names),):
         return named_columns(names, list(data.T))

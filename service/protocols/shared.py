@@ -1,30 +1,22 @@
-"""What the protocols have in common: readiness, options, named columns and simple answers."""
+"""What the protocols have in common: options, named columns and simple answers."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
 from ...ensemble import PREDICT, Question
-from ...tables.table import name_columns
+from ...tables import name_columns
 from ..decoding import Records
 from ..endpoint import Result
 from ..options import read_options
-from ..replies import Refusal, Reply, json_reply
+from ..replies import Reply, json_reply
 from ..schemas import EvaluateOptions
-
-if TYPE_CHECKING:
-    from ..app import Service
 
 _OPTIONS = frozenset({"rule", "threshold", "positive"})
 _FEW_CELLS = 200_000  # up to here, one matrix is read faster than its columns are
 _EXACT_INTEGERS = 1 << 53
-
-
-def check_ready(service: "Service") -> None:
-    if not service.ready:
-        raise Refusal(503, "shutting down" if service.draining else "no model is loaded")
 
 
 def read_question(

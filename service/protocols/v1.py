@@ -12,7 +12,7 @@ from ...errors import InputError
 from ..decoding import Records, parse_json
 from ..endpoint import Call, Endpoint, Job
 from ..replies import json_reply
-from .shared import check_ready, write_error, write_predictions
+from .shared import write_error, write_predictions
 
 if TYPE_CHECKING:
     from ..app import Service
@@ -41,7 +41,7 @@ def install(service: "Service") -> None:
     @service.api.get("/v1/models/{name}", include_in_schema=False)
     async def model_ready(name: str) -> Response:
         model = await service.store.get(name)
-        check_ready(service)
+        service.check_ready()
         return json_reply({"name": model.name, "ready": True}).response()
 
 

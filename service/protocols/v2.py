@@ -11,7 +11,7 @@ from starlette.responses import Response
 from ...model import Model
 from ..endpoint import Call, Endpoint, Job
 from ..replies import json_reply
-from .shared import check_ready, read_question, write_error
+from .shared import read_question, write_error
 from .v2_inputs import read_request
 from .v2_outputs import describe_outputs, wanted_outputs, write_outputs
 
@@ -37,7 +37,7 @@ def install(service: "Service") -> None:
         return json_reply({"live": True}).response()
 
     async def ready() -> Response:
-        check_ready(service)
+        service.check_ready()
         return json_reply({"ready": True}).response()
 
     async def describe_model(request: Request) -> Response:
@@ -46,7 +46,7 @@ def install(service: "Service") -> None:
 
     async def model_ready(request: Request) -> Response:
         model = await store.get(_reference(request.path_params))
-        check_ready(service)
+        service.check_ready()
         return json_reply({"name": model.name, "ready": True}).response()
 
     get = partial(service.api.add_api_route, include_in_schema=False)

@@ -36,7 +36,7 @@ class _InputParameters(_Strict):
 
 class _Input(_Strict):
     name: str
-    shape: list[_Size] = Field(max_length=2)
+    shape: list[_Size] = Field(min_length=1, max_length=2)
     datatype: str
     parameters: _InputParameters | None = None
     data: Any = None

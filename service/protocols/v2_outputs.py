@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -54,9 +55,10 @@ def write_outputs(request_id: str | None, wanted: Mapping[str, bool], result: Re
         parameters: dict[str, Any] = {"content_type": "np"}
         if array.dtype == object and not all(type(label) is str for label in model.classes or ()):
             # No datatype holds such labels: integers past 64 bits, or a mix of types.
-            array = np.frompyfunc(lru_cache(typed=True)(json.dumps), 1, 1)(array)
+            array = np.vectorize(lru_cache(typed=True)(json.dumps), [object])(array)
             parameters["content_type"] = JSON_CELLS
-        output = {"name": name, "shape": array.shape, "datatype": datatype_of(array)}
+        output: dict[str, Any] = {"name": name, "shape": array.shape}
+        output["datatype"] = datatype_of(array)
         if binary:
             tensors.append(pack(array))
             parameters["binary_data_size"] = len(tensors[-1])
@@ -65,8 +67,7 @@ def write_outputs(request_id: str | None, wanted: Mapping[str, bool], result: Re
         outputs.append(output | {"parameters": parameters})
 
     document: dict[str, Any] = {"model_name": model.name, "model_version": str(model.version)}
-    if request_id is not None:
-        document["id"] = request_id
+    document["id"] = request_id or str(uuid4())  # MLServer and KServe always give one
     if warnings := result.encoded.warnings:
         document["parameters"] = {"warnings": "\n".join(warnings)}  # parameters cannot be lists
     head = dump_json(document | {"outputs": outputs})

@@ -1,0 +1,195 @@
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from asamblea import Client, InputError, UnknownModelError
+from asamblea.client import AccessError, UnavailableError
+
+FORMS = {
+    "pandas": lambda frame: frame,
+    "nullable pandas": lambda frame: frame.convert_dtypes(),
+    "polars": pl.from_pandas,
+    "array": lambda frame: frame.to_numpy(),
+    "structured array": lambda frame: frame.to_records(index=False),
+    "lists": lambda frame: frame.to_numpy(object).tolist(),
+    "records": lambda frame: frame.to_dict("records"),
+    "columns": lambda frame: frame.to_dict("list"),
+}
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(server.url, key=server.key) as client:
+        yield client
+
+
+@contextmanager
+def relay(server, *mishaps):
+    """A balancer whose first requests meet these: a status, or None for a dropped connection."""
+    left, requests = list(mishaps), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            requests.append((self.path, len(body)))
+            if not left:
+                answer = server.client.post(self.path, content=body, headers=dict(self.headers))
+            elif status := left.pop(0):
+                answer = httpx.Response(status, html="<h1>Away</h1>")
+            else:
+                return
+            self.send_response_only(answer.status_code)
+            for header in answer.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{listener.server_port}", requests
+        finally:
+            listener.shutdown()
+
+
+def assert_same(found, expected):
+    assert (found.dtype, found.tolist()) == (expected.dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("name", ["grades", "pets", "line", "weekends", "codes"])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_rows_gets_the_models_own_answers(client, models, name, form):
+    model, frame = getattr(models, name).model, getattr(models, name).frame
+    rows = FORMS[form](frame)
+    assert_same(client.predict(rows, model=name), model.predict(frame))
+    assert_same(client.votes(rows, model=name), model.votes(frame))
+    if model.classes:
+        assert_same(client.predict_proba(rows, model=name), model.predict_proba(frame))
+
+
+def test_gaps_in_any_kind_of_column_are_missing_values(client, models):
+    for name in ("pets", "weekends", "codes"):
+        model, frame = getattr(models, name).model, getattr(models, name).frame.convert_dtypes()
+        frame.iloc[::3] = None
+        for rows in (frame, pl.from_pandas(frame), frame.to_numpy(object)):
+            assert_same(client.predict_proba(rows, name), model.predict_proba(frame))
+
+
+def test_options_reach_the_model(client, models):
+    model, frame = models.weekends.model, models.weekends.frame
+    expected = model.predict(frame, threshold=0.1, positive=True)
+    assert (expected != model.predict(frame)).any()
+    for rows in (frame, frame.to_dict("records")):
+        assert_same(client.predict(rows, "weekends", threshold=0.1, positive=np.True_), expected)
+
+
+def test_intervals_sets_and_scores_are_the_models(client, models):
+    line, pets = models.line, models.pets
+    intervals = client.predict_interval(line.frame.to_numpy(), 0.8, "line")
+    assert_same(intervals, line.model.predict_interval(line.frame, 0.8))
+    assert client.predict_set(pets.frame, model="pets") == pets.model.predict_set(pets.frame)
+    scores = client.evaluate(line.frame, line.targets, "line")["metrics"]
+    assert scores == line.model.evaluate(line.frame, line.targets).metrics
+    with pytest.raises(InputError, match="predict_set"):
+        client.predict_interval(pets.frame, model="pets")
+
+
+def test_without_a_name_the_default_model_answers(client):
+    assert client.predict([[9, 0, 0]]) == client.predict(np.array([[9, 0, 0]])) == [30]
+    assert "grades" in [described["model"] for described in client.models()]
+
+
+def test_no_rows_give_no_predictions(client):
+    assert client.predict([]).shape == client.predict(np.empty((0, 3))).shape == (0,)
+
+
+@pytest.mark.parametrize("form", ["array", "pandas", "lists"])
+def test_rows_past_the_servers_limit_are_split_and_keep_their_numbers(client, models, form):
+    frame = models.grades.frame.sample(12_000, replace=True, random_state=0, ignore_index=True)
+    assert_same(client.predict(FORMS[form](frame)), models.grades.model.predict(frame))
+    frame.loc[11_110, "b"] = np.inf
+    with pytest.raises(InputError, match=r"^row 11111, feature 'b'"):
+        client.predict(FORMS[form](frame))
+
+
+def test_numbers_travel_as_binary_and_later_parts_pin_the_first_ones_version(server):
+    rows = np.random.default_rng(0).uniform(0, 10, (8000, 1))
+    with relay(server) as (url, requests), Client(url, key=server.key) as client:
+        client.predict(rows, "line")
+    paths, sizes = zip(*requests, strict=True)
+    assert paths == ("/v2/models/line/infer",) * 2 + ("/v2/models/line:1/infer",)
+    assert 8 * 4000 < sizes[-1] < 8 * 4000 + 500
+
+
+@pytest.mark.parametrize("form", ["pandas", "records"])
+def test_an_unseen_category_is_a_warning(client, models, form):
+    frame = pd.concat([models.pets.frame] * 25, ignore_index=True)
+    frame.loc[5999, "city"] = "Lima"
+    with pytest.warns(UserWarning, match="'Lima' in row 6000"):
+        client.predict(FORMS[form](frame), "pets")
+
+
+def test_a_503_and_a_lost_connection_are_retried(server):
+    with relay(server, 503, None, 502) as (url, requests), Client(url, key=server.key) as client:
+        assert client.predict([[9, 0, 0]]) == [30]
+    assert len(requests) == 4
+
+
+def test_retries_end_in_a_typed_error(server):
+    with (
+        relay(server, 503, 503, 503) as (url, requests),
+        Client(url, key=server.key, retries=1) as client,
+        pytest.raises(UnavailableError, match="answered 503"),
+    ):
+        client.predict([[9, 0, 0]])
+    assert len(requests) == 2
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        with Client(url, retries=1) as client, pytest.raises(UnavailableError, match=url):
+            client.models()
+
+
+@pytest.mark.parametrize("rows", [[[1, 2, 3]], np.ones((1, 3))])
+def test_refusals_are_typed_and_carry_the_servers_words(server, client, rows):
+    for name in ("absent", "../grades", "..", "grades?x"):
+        with pytest.raises(UnknownModelError):
+            client.predict(rows, name)
+    with pytest.raises(InputError, match="feature 'tame' has no value"):
+        client.predict(rows, "pets")
+    with Client(server.url, key="old") as stranger, pytest.raises(AccessError, match="not valid"):
+        stranger.predict(rows, "grades")
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (np.ones(3), "two dimensions"),
+        ("rows.csv", "must be an array"),
+        ({"a": 1, "b": 2, "c": 3}, "put it in a list"),
+        ({"a": [1], "b": [1, 2], "c": [1]}, "'b' has 2 values"),
+        ([[1, 2, {3}]], "cannot be sent"),
+        ([1, 2, 3], "is not a row"),
+    ],
+)
+def test_what_is_not_rows_is_refused(client, rows, words):
+    with pytest.raises(InputError, match=words):
+        client.predict(rows)
+
+
+def test_the_client_does_not_import_numba(server):
+    program = (
+        "import sys, numpy, asamblea\n"
+        f"client = asamblea.Client({server.url!r}, key={server.key!r})\n"
+        "print(client.predict(numpy.array([[9, 0, 0]])), 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[30] False\n"

@@ -1,0 +1,148 @@
+import json
+
+import httpx
+import pytest
+
+
+def records(frame):
+    return json.loads(frame.to_json(orient="records"))
+
+
+def lists(frame):
+    return json.loads(frame.to_json(orient="values"))
+
+
+def columns(frame):
+    return dict(zip(frame, map(list, zip(*lists(frame), strict=True)), strict=True))
+
+
+def reversed_split(frame):
+    return json.loads(frame[frame.columns[::-1]].to_json(orient="split"))
+
+
+V1_BODIES = {
+    "lists": lambda frame: {"instances": lists(frame)},
+    "inputs": lambda frame: {"inputs": lists(frame)},
+    "records": lambda frame: {"instances": records(frame)},
+    "records in lists": lambda frame: {"instances": [[row] for row in records(frame)]},
+    "frames": lambda frame: {"instances": [columns(frame[:1]), columns(frame[1:])]},
+}
+MLFLOW_BODIES = {
+    "split": lambda frame: {"dataframe_split": reversed_split(frame)},
+    "split without names": lambda frame: {"dataframe_split": {"data": lists(frame)}},
+    "split with numbers for names": lambda frame: {
+        "dataframe_split": {"columns": list(range(frame.shape[1])), "data": lists(frame)}
+    },
+    "records": lambda frame: {"dataframe_records": records(frame), "params": None},
+    "instances": lambda frame: {"instances": records(frame)},
+    "inputs as rows": lambda frame: {"inputs": lists(frame)},
+    "inputs as columns": lambda frame: {"inputs": columns(frame)},
+}
+SAMPLES = [("grades", 3), ("grades", 960), ("pets", 3), ("pets", 960)]
+
+
+def sample(models, name, count):
+    known = getattr(models, name)
+    frame = known.frame.sample(count, replace=True, random_state=0)
+    return frame, {"predictions": known.model.predict(frame).tolist()}
+
+
+@pytest.mark.parametrize(("name", "count"), SAMPLES)
+@pytest.mark.parametrize("form", V1_BODIES)
+def test_v1_takes_every_form_of_rows(server, models, form, name, count):
+    frame, expected = sample(models, name, count)
+    response = server.client.post(f"/v1/models/{name}:predict", json=V1_BODIES[form](frame))
+    assert response.json() == expected
+
+
+@pytest.mark.parametrize(("name", "count"), SAMPLES)
+@pytest.mark.parametrize("form", MLFLOW_BODIES)
+def test_mlflow_takes_every_form_of_rows(server, models, form, name, count):
+    frame, expected = sample(models, name, count)
+    response = server.client.post(f"/invocations?model={name}", json=MLFLOW_BODIES[form](frame))
+    assert response.json() == expected
+
+
+def test_v1_pins_a_version(server, models):
+    response = server.client.post("/v1/models/line:2:predict", json={"instances": [[5]]})
+    assert response.json()["predictions"] == models.higher_line.model.predict([[5]]).tolist()
+
+
+def test_mlflow_takes_csv_and_one_record_for_the_default_model(server, models):
+    frame, expected = sample(models, "grades", 20)
+    csv = {"content": frame.to_csv(), "headers": {"Content-Type": "text/csv; charset=UTF-8"}}
+    assert server.client.post("/invocations", **csv).json() == expected
+    response = server.client.post("/invocations", json={"inputs": {"a": 9, "b": 0, "c": 0}})
+    assert response.json() == {"predictions": [30]}
+
+
+def test_mlflow_gives_probabilities_on_request(server, models):
+    frame, _ = sample(models, "grades", 20)
+    body = {"inputs": lists(frame), "params": {"rule": "sum"}}
+    answer = server.client.post("/invocations?probabilities=true", json=body).json()
+    assert answer["predictions"] == models.grades.model.predict_proba(frame, rule="sum").tolist()
+
+
+def test_an_unseen_category_is_reported(server):
+    body = {"instances": [["Lima", 4, 2.5, True]]}
+    assert "Lima" in server.client.post("/v1/models/pets:predict", json=body).json()["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ([], "a list of rows"),
+        ({"instances": [[1, 2, "x"]]}, "row 1, feature 'c'"),
+        ({"instances": [{"a": [1], "b": [1, 2], "c": [1]}]}, "instance 1: its columns"),
+        ({"instances": [[{"a": 1, "b": 1, "c": 1}], 7]}, "row 2"),
+    ],
+)
+def test_v1_errors_name_the_cause(server, body, words):
+    response = server.client.post("/v1/models/grades:predict", json=body)
+    assert response.status_code == 422
+    assert words in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ([[1, 2, 3]], "exactly one of dataframe_split"),
+        ({"inputs": [], "instances": []}, "exactly one of"),
+        ({"inputs": "rows"}, "`inputs` must be a list"),
+        ({"inputs": {"a": [1], "b": 2, "c": 3}}, "feature 'a'"),
+        ({"inputs": {"a": [1], "b": [2], "c": [3, 4]}}, "'c' has 2 values"),
+        ({"inputs": [[1, 2, 3]], "params": [1]}, "`params` must be an object"),
+        ({"dataframe_records": [{"a": 1, "b": 2}]}, "feature 'c' is absent"),
+        ({"dataframe_split": [[1, 2, 3]]}, "`dataframe_split` must be"),
+        ({"dataframe_split": {"columns": "abc", "data": []}}, "`columns` must be"),
+        ({"dataframe_split": {"columns": [], "data": [[]]}}, "`columns` must be"),
+        ({"dataframe_split": {"columns": list("abc"), "data": [[1, 2]] * 900}}, "row 1: give"),
+        ({"dataframe_split": {"columns": list("abb"), "data": [[1, 2, 3]]}}, "both named 'b'"),
+    ],
+)
+def test_mlflow_errors_have_its_shape_and_status(server, body, words):
+    response = server.client.post("/invocations", json=body)
+    assert (response.status_code, response.json()["error_code"]) == (400, "BAD_REQUEST")
+    assert words in response.json()["message"]
+
+
+def test_only_probes_go_without_a_key(server):
+    with httpx.Client(base_url=server.url) as stranger:
+        assert stranger.get("/").json() == {"status": "alive"}
+        assert stranger.get("/ping").status_code == stranger.get("/health").status_code == 200
+        assert "key" in stranger.get("/v1/models").json()["error"]
+        assert "key" in stranger.post("/v1/models/grades:predict", json={}).json()["error"]
+        assert stranger.post("/invocations", json={}).json()["error_code"] == "UNAUTHENTICATED"
+
+
+def test_a_browser_at_the_root_is_led_to_the_page(server):
+    browser = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+    response = httpx.get(server.url, headers=browser, follow_redirects=True)
+    assert (response.url.path, response.status_code) == ("/ui", 200)
+
+
+def test_a_server_without_models_is_alive_but_not_ready(serve, tmp_path):
+    client = serve(tmp_path).client
+    statuses = [client.get(route).status_code for route in ("/", "/v2/health/live")]
+    statuses += [client.get(route).status_code for route in ("/ping", "/v2/health/ready")]
+    assert statuses == [200, 200, 503, 503]
