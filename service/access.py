@@ -1,6 +1,5 @@
 """Who may ask: holders of a key or, on a loopback server without keys, anything but a web page."""
 
-import hashlib
 import hmac
 from collections.abc import Mapping
 from functools import lru_cache
@@ -12,9 +11,8 @@ from .settings import Settings, is_loopback
 
 class Access:
     def __init__(self, settings: Settings) -> None:
-        # Digests have one length, so that comparing them does not tell a key's length either.
-        self._digests = [_digest(key.get_secret_value().encode()) for key in settings.api_keys]
-        self._local = not self._digests and is_loopback(settings.host)
+        self._keys = [key.get_secret_value().encode() for key in settings.api_keys]
+        self._local = not self._keys and is_loopback(settings.host)
         self._allowed_hosts = frozenset(host.lower() for host in settings.allowed_hosts)
         self._keyless_paths: set[str] = set()
         self._keyless_folders: tuple[str, ...] = ()
@@ -29,7 +27,7 @@ class Access:
 
     def objection(self, headers: Mapping[bytes, bytes]) -> Refusal | None:
         """Why this caller may not use the models, if there is a reason."""
-        if self._digests:
+        if self._keys:
             return self._object_to_key(headers.get(b"authorization", b""))
         if self._local:
             return self._object_to_page(headers.get(b"host", b"localhost"), headers.get(b"origin"))
@@ -39,10 +37,10 @@ class Access:
         scheme, _, key = authorization.partition(b" ")
         detail = "send an API key, as `Authorization: Bearer KEY`"
         if scheme.lower() == b"bearer":
-            digest = _digest(key.strip())
-            matches = 0
-            for known in self._digests:
-                matches += hmac.compare_digest(digest, known)
+            key, matches = key.strip(), 0
+            for known in self._keys:
+                # Its time depends only on the length of the second argument, the caller's own.
+                matches += hmac.compare_digest(known, key)
             if matches:
                 return None
             detail = "the API key is not valid"
@@ -59,10 +57,6 @@ class Access:
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
             return Refusal(403, "this server has no API key, so it answers no other origin's pages")
         return None
-
-
-def _digest(key: bytes) -> bytes:
-    return hashlib.blake2s(key).digest()
 
 
 @lru_cache(maxsize=16)

@@ -21,7 +21,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from .. import evaluation
 from ..errors import AsambleaError
-from . import catalogue, decoding, docs, predictions, probes, ui
+from . import catalogue, decoding, docs, predictions, probes, protocols, ui
 from .access import Access
 from .bodies import Budget, Ticket, read_body
 from .endpoint import Call, Endpoint
@@ -43,7 +43,7 @@ _NO_PARAMETERS: Mapping[str, str] = {}
 def create_app(settings: Settings) -> "Service":
     """The application, with its models loaded and warm."""
     service = Service(settings)
-    for part in (predictions, catalogue, probes, docs):
+    for part in (predictions, catalogue, probes, docs, protocols):
         part.install(service)
     ui.install(service.api)
     service.allow_keyless("/ui", "/ui/*")
@@ -82,6 +82,10 @@ class Service:
     @property
     def ready(self) -> bool:
         return bool(self.store.live) and not self.draining
+
+    def check_ready(self) -> None:
+        if not self.ready:
+            raise Refusal(503, "shutting down" if self.draining else "no model is loaded")
 
     def drain(self) -> None:
         """Fails readiness from now on. Everything else is answered as before."""

@@ -12,7 +12,12 @@ from typing import Any
 from ..ensemble import Answer, Question
 from ..model import Model
 from ..schema import Encoded
-from .replies import Reply
+from ..tables import Table, parse_csv
+from .replies import Refusal, Reply
+
+# The last two are what curl and browsers put on a JSON body that was given no type.
+_JSON_TYPES = {b"application/json", b"", b"application/x-www-form-urlencoded", b"text/plain"}
+_CSV_TYPES = {b"text/csv", b"application/csv", b"text/tab-separated-values"}
 
 
 @dataclass(slots=True)
@@ -27,6 +32,17 @@ class Call:
     @property
     def media_type(self) -> bytes:
         return self.headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+
+    def csv_rows(self) -> Table | None:
+        """The table if the body is CSV, and None if it is JSON."""
+        if self.headers.get(b"content-type") in _JSON_TYPES:
+            return None
+        media_type = self.media_type
+        if media_type in _CSV_TYPES:
+            return parse_csv(self.body)
+        if media_type in _JSON_TYPES or media_type.endswith(b"+json"):
+            return None
+        raise Refusal(415, "send the rows as application/json or as text/csv")
 
 
 @dataclass(slots=True)

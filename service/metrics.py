@@ -94,7 +94,11 @@ class Metrics:
         if encoded.strangers:
             tally.unseen.update({name: found.cells for name, found in encoded.strangers.items()})
         if result.computed is not None and model.ensemble.classes:
-            tally.classes.update(result.computed.predictions.tolist())
+            labels = result.computed.predictions.tolist()
+            if len(labels) == 1:
+                tally.classes[labels[0]] += 1  # `update` takes several times as long to start
+            else:
+                tally.classes.update(labels)
         if tally.sample is None:
             tally.sample = model, encoded.matrix[:_SAMPLED_ROWS].copy()
 
@@ -144,7 +148,7 @@ class Metrics:
             yield "member_disagreement", "_count", by_model, tally.sampled_rows
             yield "member_disagreement", "_sum", by_model, tally.disagreement
             for label, rows in tally.classes.items():
-                text = label if isinstance(label, str) else orjson.dumps(label).decode()
+                text = str(label).lower() if isinstance(label, bool) else str(label)
                 yield "predictions", "_total", (*by_model, ("class", text)), rows
             yield "missing_values", "_total", by_model, tally.missing
             for feature, cells in tally.unseen.items():

@@ -29,7 +29,7 @@ def read_options(kind: type[_O], query: bytes, body: Mapping[str, Any] | None = 
                     raise InputError(f"option {name!r} is given twice, with different values")
     except ValidationError as error:
         raise InputError(explain(error.errors())) from None
-    return kind.model_construct(**given)
+    return kind.model_validate(given)
 
 
 def explain(errors: Iterable[Any]) -> str:

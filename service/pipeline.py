@@ -10,7 +10,7 @@ from ..ensemble import PREDICT, Question
 from ..errors import TooLargeError
 from ..model import Model
 from .bodies import Ticket, inflate, is_compressed
-from .decoding import count_rows, encode_rows
+from .decoding import RowEncoder, count_rows
 from .endpoint import Call, Endpoint, Job, Result
 from .metrics import Metrics
 from .replies import Reply
@@ -31,19 +31,31 @@ _THREADS = 2
 _QUEUE_BYTES = MIB // 2
 
 
+class _Served:
+    """What is worked out once for a model. It must not refer to the model, or that never goes."""
+
+    def __init__(self, model: Model) -> None:
+        ensemble = model.ensemble
+        self.classes, self.members = ensemble.classes or 1, len(ensemble.members)
+        self.width, self.cost = ensemble.width, ensemble.cost
+        self.encoder = RowEncoder(model.schema)
+        self.planned: set[tuple[Any, ...]] = set()
+
+
 class Pipeline:
     def __init__(self, settings: Settings, store: Store, metrics: Metrics) -> None:
-        self._settings = settings
+        self._max_bytes, self._max_rows = settings.max_body_bytes, settings.max_rows
+        self._max_values = settings.max_answer_values
         self._store = store
         self._metrics = metrics
         self._threads = ThreadPoolExecutor(_THREADS, "request")
-        self._planned: WeakKeyDictionary[Model, set[tuple[Any, ...]]] = WeakKeyDictionary()
+        self._served: WeakKeyDictionary[Model, _Served] = WeakKeyDictionary()
 
     async def answer(self, endpoint: Endpoint, call: Call, ticket: Ticket, visit: Visit) -> Reply:
         encoding = call.headers.get(b"content-encoding")
         if encoding is not None and is_compressed(encoding):
-            limit = self._settings.max_body_bytes
-            call.body = await self._offload(ticket, len(call.body), inflate, call.body, limit)
+            size = len(call.body)
+            call.body = await self._offload(ticket, size, inflate, call.body, self._max_bytes)
         size = len(call.body)
         if size <= _INLINE_BYTES:
             job = endpoint.read(call)
@@ -52,50 +64,45 @@ class Pipeline:
         call.body = b""
 
         model = self._store.find(job.model) or await self._store.get(job.model)
-        rows = count_rows(job.rows)
+        served = self._served.get(model) or self._served.setdefault(model, _Served(model))
+        question, rows = job.question, count_rows(job.rows)
         visit.model, visit.version, visit.rows = model.name, model.version, rows
-        values = self._answer_values(model, job.question, rows)
-        ensemble = model.ensemble
-        work = rows * ensemble.cost + (rows * ensemble.width + values) * _CELL_NANOSECONDS
-        plain = job.question is PREDICT
+        each = served.classes + served.members * (question.votes + question.scores * served.classes)
+        if rows > self._max_rows or rows * each > self._max_values:
+            raise self._too_large(rows, each)
+        cells = rows * (served.width + each)
         if (
-            work <= _INLINE_NANOSECONDS
+            rows * served.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
             and not endpoint.heavy
-            and (plain or _shape(job.question) in self._planned.get(model, ()))
+            and (question is PREDICT or _shape(question) in served.planned)
         ):
-            result, reply = _finish(job, model)
+            result, reply = _finish(job, model, served.encoder)
         else:
-            size += 8 * (rows * ensemble.width + values)
-            result, reply = await self._offload(ticket, size, _finish, job, model)
+            size += 8 * cells
+            result, reply = await self._offload(ticket, size, _finish, job, model, served.encoder)
             if result.computed is not None:
-                self._planned.setdefault(model, set()).add(_shape(job.question))
+                served.planned.add(_shape(question))
         self._metrics.count_rows(result)
         return reply
 
-    def _answer_values(self, model: Model, question: Question, rows: int) -> int:
-        """How many numbers the answer takes, if that and the rows are within their limits."""
-        if rows > self._settings.max_rows:
-            raise TooLargeError(
-                f"the request has {rows:,} rows, and the limit is {self._settings.max_rows:,}; "
+    def _too_large(self, rows: int, each: int) -> TooLargeError:
+        if rows > self._max_rows:
+            return TooLargeError(
+                f"the request has {rows:,} rows, and the limit is {self._max_rows:,}; "
                 "send them in several requests"
             )
-        classes, members = model.ensemble.classes or 1, len(model.ensemble.members)
-        each = classes + members * (question.votes + question.scores * classes)
-        limit = self._settings.max_answer_values
-        if rows * each > limit:
-            raise TooLargeError(
-                f"the answer would take {rows * each:,} values ({rows:,} rows × {each:,}), and the "
-                f"limit is {limit:,}; send at most {limit // each:,} rows a request"
-            )
-        return rows * each
+        return TooLargeError(
+            f"the answer would take {rows * each:,} values ({rows:,} rows × {each:,}), and the "
+            f"limit is {self._max_values:,}; send at most {self._max_values // each:,} rows at once"
+        )
 
     async def _offload(self, ticket: Ticket, size: int, work: Callable[..., _T], *args: Any) -> _T:
         ticket.claim(max(size, _QUEUE_BYTES))
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
 
-def _finish(job: Job, model: Model) -> tuple[Result, Reply]:
-    result = Result(model, encode_rows(model.schema, job.rows), job.question)
+def _finish(job: Job, model: Model, encoder: RowEncoder) -> tuple[Result, Reply]:
+    result = Result(model, encoder.encode(job.rows), job.question)
     return result, job.write(result)
 
 

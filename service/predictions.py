@@ -13,24 +13,22 @@ from ..ensemble import PREDICT, Question
 from ..errors import InputError
 from ..evaluation import evaluate_model
 from ..model import Model
-from ..tables import Table, parse_csv
+from ..tables import Table
 from . import schemas
 from .catalogue import evaluation_reply, summarize_members
-from .decoding import Records, parse_json
+from .decoding import Envelopes, Records
 from .docs import describe_post
 from .endpoint import Call, Endpoint, Job, Result
 from .options import read_options
-from .replies import Refusal, Reply, json_reply
+from .replies import Reply, json_reply
 
 if TYPE_CHECKING:
     from .app import Service
 
-# The last two are what curl and browsers put on a JSON body that was given no type.
-_JSON_TYPES = {b"application/json", b"", b"application/x-www-form-urlencoded", b"text/plain"}
-_CSV_TYPES = {b"text/csv", b"application/csv", b"text/tab-separated-values"}
-_TABLES = frozenset({"instances"})
 _REMEMBERED_BYTES = 1024
+_REMEMBERED_FIELDS = 8
 
+_envelopes = Envelopes("instances")
 _members_json: WeakKeyDictionary[Model, dict[str, orjson.Fragment]] = WeakKeyDictionary()
 
 
@@ -72,12 +70,9 @@ def _read_evaluation(call: Call) -> Job:
 
 def _read_body(call: Call) -> tuple[Any, dict[str, Any]]:
     """The rows, and the body's other fields."""
-    media_type = call.media_type
-    if media_type not in _JSON_TYPES and not media_type.endswith(b"+json"):
-        if media_type in _CSV_TYPES:
-            return parse_csv(call.body), {}
-        raise Refusal(415, "send the rows as application/json or as text/csv")
-    fields = parse_json(call.body, _TABLES)
+    if (table := call.csv_rows()) is not None:
+        return table, {}
+    fields = _envelopes.parse(call.body)
     rows = fields.pop("instances", None) if type(fields) is dict else None
     if not isinstance(rows, (list, np.ndarray, Records)):
         raise InputError('the body must be an object with a list of rows: {"instances": [...]}')
@@ -88,9 +83,9 @@ def _read_question(
     kind: type[schemas.Options], query: bytes, fields: dict[str, Any]
 ) -> tuple[str | None, Question]:
     """A caller sends the same options again and again, so the short ones are validated once."""
-    if len(query) > _REMEMBERED_BYTES or len(fields) > len(kind.__pydantic_fields__):
+    if len(query) > _REMEMBERED_BYTES or len(fields) > _REMEMBERED_FIELDS:
         return _question(kind, query, fields)
-    key = []
+    key: list[Any] = []
     for name, value in fields.items():
         if type(value) in (list, dict) or (type(value) is str and len(value) > _REMEMBERED_BYTES):
             return _question(kind, query, fields)

@@ -6,7 +6,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from .docs import PROBLEM, describe_get
 from .metrics import MEDIA_TYPE
-from .replies import Refusal, Reply, json_reply
+from .replies import Reply, json_reply
 from .schemas import Health
 
 if TYPE_CHECKING:
@@ -23,8 +23,7 @@ def install(service: "Service") -> None:
 
     @api.get("/health/ready", **describe_get("Should it get traffic?", Health, keyless=True))
     async def ready() -> Response:
-        if not service.ready:
-            raise Refusal(503, "shutting down" if service.draining else "no model is loaded")
+        service.check_ready()
         return json_reply({"status": "ready"}).response()
 
     @api.get(

@@ -26,6 +26,8 @@ PROBLEM_TYPE = "application/problem+json"
 
 # orjson holds the interpreter's lock throughout a call; this many values take it about 2 ms.
 _SLICE_VALUES = 32_768
+_FEW_VALUES = 64
+_HOLE = b"\0"  # which JSON itself never holds
 _SEND_BYTES = 1 << 20
 _STATUSES = {UnreadableError: 400, UnknownModelError: 404, TooLargeError: 413, ArtifactError: 503}
 
@@ -90,45 +92,47 @@ def json_reply(document: object, status: int = 200) -> Reply:
 
 
 def dump_json(document: object) -> bytes:
-    """Writes dicts and lists that may hold numpy arrays, letting other threads run meanwhile."""
-    return b"".join(_pieces(document)) if _holds_long_array(document) else _dump(document)
+    """Writes a document that may hold numpy arrays: long ones in slices, so others can run."""
+    try:
+        return _write(document)
+    except orjson.JSONEncodeError:  # it has no integers past 64 bits, which labels can be
+        return _write(_spell_integers(document))
 
 
-def _dump(value: object) -> bytes:
-    # Arrays that orjson cannot read in place (text, objects, strided views) go through `default`.
-    return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+def _spell_integers(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _spell_integers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spell_integers, value))
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.frompyfunc(_spell_integers, 1, 1)(value)
+    return orjson.Fragment(str(value)) if type(value) is int else value
 
 
-def _holds_long_array(value: object) -> bool:
-    if type(value) is np.ndarray:
-        return value.size > _SLICE_VALUES
-    if type(value) is dict:
-        return any(map(_holds_long_array, value.values()))
-    if type(value) is list and value and type(value[0]) is dict:
-        return any(map(_holds_long_array, value))
-    return False
+def _write(document: object) -> bytes:
+    arrays: list[Array] = []
+
+    def set_aside(array: Array) -> object:
+        if array.size <= _FEW_VALUES:
+            return array.tolist()
+        arrays.append(array)
+        return orjson.Fragment(_HOLE)
+
+    text = orjson.dumps(document, set_aside)
+    if not arrays:
+        return text
+    first, *rest = text.split(_HOLE)
+    pieces = [first]
+    for array, following in zip(arrays, rest, strict=True):
+        pieces += (*_slices(array), following)
+    return b"".join(pieces)
 
 
-def _pieces(value: object) -> Iterator[bytes]:
-    if not _holds_long_array(value):
-        yield _dump(value)
-    elif isinstance(value, dict):
-        for index, (key, item) in enumerate(value.items()):
-            yield (b"," if index else b"{") + _dump(key) + b":"
-            yield from _pieces(item)
-        yield b"}"
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield b"," if index else b"["
-            yield from _pieces(item)
-        yield b"]"
-    elif isinstance(value, np.ndarray):
-        yield from _array_pieces(value)
-
-
-def _array_pieces(array: Array) -> Iterator[bytes]:
+def _slices(array: Array) -> Iterator[bytes]:
     step = max(1, _SLICE_VALUES * len(array) // array.size)
     for start in range(0, len(array), step):
         yield b"," if start else b"["
-        yield _dump(array[start : start + step])[1:-1]
+        # Arrays that orjson cannot read in place (text, objects, strided views) become lists.
+        rows = array[start : start + step]
+        yield orjson.dumps(rows, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)[1:-1]
     yield b"]"

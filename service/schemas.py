@@ -75,7 +75,7 @@ class _Answer(Named):
 class Prediction(_Answer):
     classes: list[Label] | None = Field(None, description="The columns of `probabilities`.")
     probabilities: list[list[float]] | None = Field(None, description="Row by class.")
-    intervals: list[tuple[float, float]] | None = Field(None, description="Regression, by row.")
+    intervals: list[list[float]] | None = Field(None, description="Regression: row by 2 ends.")
     sets: list[list[Label]] | None = Field(None, description="Classification, by row.")
 
 

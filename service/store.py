@@ -153,7 +153,6 @@ class Store:
         try:
             model = self._shelf.load(f"{name}:{version}")
             model.warm()
-            model.schema.warm()
             _ = model.ensemble.cost
         except OSError:
             raise  # perhaps only for now

@@ -1,7 +1,8 @@
 """From a body's bytes to a model's matrix, never holding the interpreter's lock for long."""
 
 from .documents import parse_json, warm
+from .envelopes import Envelopes
 from .grids import Records
-from .rows import count_rows, encode_rows
+from .rows import RowEncoder, count_rows
 
-__all__ = ["Records", "count_rows", "encode_rows", "parse_json", "warm"]
+__all__ = ["Envelopes", "Records", "RowEncoder", "count_rows", "parse_json", "warm"]

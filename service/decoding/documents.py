@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from ...arrays import Array, Floats
 from ...engine.jit import jit
 from ...errors import TooLargeError, UnreadableError
-from .grids import Records, read_json_grid
+from .grids import find_spelling
 
 MAX_DEPTH = 32
 # An empty list takes 3 bytes of a body and 64 of memory, so bytes alone would not bound memory.
@@ -68,18 +68,22 @@ class _Document:
 
     def value(self, start: int, depth: int, table: bool = False) -> tuple[Any, int]:
         start = _skip_space(self.text, start)
-        if (
-            table
-            and depth + 2 <= MAX_DEPTH
-            and (found := read_json_grid(self.body, start, self.room))
-        ):
-            grid, end = found
-            self.room = self.room[(grid.matrix if isinstance(grid, Records) else grid).size :]
-            return grid, _skip_space(self.text, end)
+        if table and depth + 2 <= MAX_DEPTH and (found := self.grid(start)):
+            return found
         if self.body.startswith((b"[", b"{"), start):
             return self.container(start, depth + 1)
         end = self.cut(start, 0, depth)
         return self.load(b"", start, end, b""), end
+
+    def grid(self, start: int) -> tuple[Any, int] | None:
+        if (found := find_spelling(self.body, start)) is None:
+            return None
+        spelling, first = found
+        rows, stop = spelling.read(self.body, first, self.room)
+        if rows is None or (end := spelling.end_of_array(self.body, stop)) is None:
+            return None
+        self.room = self.room[len(rows) * spelling.width :]
+        return rows, _skip_space(self.text, end)
 
     def container(self, start: int, depth: int) -> tuple[Any, int]:
         opener = self.body[start : start + 1]
@@ -132,9 +136,9 @@ class _Document:
             return _load(opener + self.body[start:end] + closer)
         except UnreadableError:
             # Once more, at the same line and column as in the body, so that the message is true.
-            line, column = self.place(start - len(opener))
-            margin = b"\n" * (line - 1) + b" " * (column - 1)
-            return _load(margin + opener + self.body[start:end] + closer)
+            line, column = self.place(start)
+            lead = opener + b"\n" * (line - 1) + b" " * (column - 1 - len(opener) * (line == 1))
+            return _load(lead + self.body[start:end] + closer)
 
     def place(self, at: int) -> tuple[int, int]:
         return self.body.count(b"\n", 0, at) + 1, at - self.body.rfind(b"\n", 0, at)

@@ -8,7 +8,7 @@ parsers and the schema, which know how to say what is wrong.
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from pydantic_core import from_json
@@ -18,6 +18,7 @@ from ...engine.jit import inline, jit
 from .numerals import DECLINED, U, byte_at, read_number, word_at
 
 _LONGEST_ROW = 1 << 18
+_BYTE = np.dtype(np.uint8)
 _NULL = int.from_bytes(b"null", "little")
 
 _PARTS = {
@@ -46,40 +47,52 @@ class Records:
         return len(self.matrix)
 
 
-def read_json_grid(body: bytes, start: int, room: Floats) -> tuple[Floats | Records, int] | None:
-    """The array of numbers, lists or objects at `start`, stored in `room`, and where it ends."""
-    first = _FIRST_ROW.match(body, start, start + _LONGEST_ROW)
-    if first is None:
+@dataclass(frozen=True, slots=True)
+class Spelling:
+    """How the rows of one array are written. A flat array has no opening and no closing."""
+
+    opening: bytes
+    closing: bytes
+    names: tuple[str, ...]  # of an object's cells
+    width: int
+    gaps: Array  # the text after each cell, end to end, and room to read a word past the last
+    bounds: Array
+
+    def read(self, body: bytes, first: int, room: Floats) -> tuple[Floats | Records | None, int]:
+        """The rows from the first cell on, if they are whole, and where the last cell ends."""
+        count, stop = _scan(np.frombuffer(body, _BYTE), first, self.gaps, self.bounds, room)
+        if not count or count % self.width:
+            return None, stop
+        if not self.opening:
+            return room[:count], stop
+        matrix = room[:count].reshape(-1, self.width)
+        return Records(self.names, matrix) if self.names else matrix, stop
+
+    def end_of_array(self, body: bytes, stop: int) -> int | None:
+        """Where the array ends, if it does so right after the cell that ends at `stop`."""
+        end = _END.match(body, stop + len(self.closing), stop + _LONGEST_ROW)
+        return end.end() if end and body.startswith(self.closing, stop) else None
+
+
+def find_spelling(body: bytes, start: int) -> tuple[Spelling, int] | None:
+    """The spelling of the array at `start` and its first cell, if its first row is of numbers."""
+    found = _FIRST_ROW.match(body, start, start + _LONGEST_ROW)
+    if found is None:
         return None
-    opening, *between, closing = _gaps_of(first[1])
-    gaps = _pack((*between, closing + (first[2] or b",") + opening))
-    count, stop = _scan(np.frombuffer(body, np.uint8), first.start(1) + len(opening), *gaps, room)
-    end = _END.match(body, stop + len(closing), stop + _LONGEST_ROW)
-    if not count or count % (len(between) + 1) or not end or not body.startswith(closing, stop):
-        return None
-    if not opening:
-        return room[:count], end.end()
-    matrix = room[:count].reshape(-1, len(between) + 1)
-    if opening.startswith(b"["):
-        return matrix, end.end()
+    row = found[1]
+    opening, *between, closing = _GAP.findall(row)[: -1 if row[-1] in b"]}" else None]
+    width = len(between) + 1
     try:
-        names = tuple(from_json(first[1]))
+        names = tuple(from_json(row)) if row.startswith(b"{") else ()
     except ValueError:
         return None
-    return (Records(names, matrix), end.end()) if len(names) == matrix.shape[1] else None
-
-
-def _gaps_of(row: bytes) -> list[bytes]:
-    """The text before, between and after a row's cells."""
-    gaps: list[bytes] = _GAP.findall(row)
-    return gaps[:-1] if row[-1] in b"]}" else gaps
-
-
-@lru_cache(maxsize=16)
-def _pack(gaps: tuple[bytes, ...]) -> tuple[Array, Array]:
-    """The gaps end to end, with room to read a whole word past the last, and their bounds."""
-    text = np.frombuffer(b"".join(gaps) + bytes(8), np.uint8)
-    return text, np.cumsum([0, *map(len, gaps)], dtype=U)
+    if names and len(names) < width:  # a key is repeated
+        return None
+    comma = found[2] or (b", " if b", " in row else b",")  # after a lone row, a guess
+    texts = [*between, closing + comma + opening]
+    gaps = np.frombuffer(b"".join(texts) + bytes(8), _BYTE)
+    bounds = np.fromiter(accumulate(map(len, texts), initial=0), U)
+    return Spelling(opening, closing, names, width, gaps, bounds), found.start(1) + len(opening)
 
 
 @jit

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
+from ...arrays import Array, Floats, Ints
 from ...errors import InputError
 from ...schema import Encoded, Schema
 from ...tables import Table
 from .grids import Records
 
 _BLOCK_CELLS = 1 << 15
+_FEW_ROWS = 8
 
 
 def count_rows(rows: Any) -> int:
@@ -16,38 +20,57 @@ def count_rows(rows: Any) -> int:
     return len(rows)
 
 
-def encode_rows(schema: Schema, rows: Any) -> Encoded:
-    """What `schema.encode` gives. A long list is emptied, since freeing it at once would stall."""
-    if type(rows) is Records:
-        return _encode_records(schema, rows)
-    if type(rows) is not list or len(rows) * len(schema.columns) <= _BLOCK_CELLS:
-        return schema.encode(rows)
-    step = max(1, _BLOCK_CELLS // len(schema.columns))
-    try:
-        return _encode_blocks(schema, rows, step)
-    finally:
-        while rows:
-            del rows[-step:]
+class RowEncoder:
+    """Gives what `schema.encode` gives, by the way that suits the rows' form and number."""
 
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._names = tuple(column.name for column in schema.columns)
+        self._used = {column.name for column in schema.columns if column.kind != "ignored"}
+        self._numeric = all(column.kind in ("number", "ignored") for column in schema.columns)
+        self._step = max(1, _BLOCK_CELLS // len(schema.columns))
+        self._last_order: tuple[tuple[str, ...], Ints | None] = (), None
 
-def _encode_records(schema: Schema, records: Records) -> Encoded:
-    names = tuple(column.name for column in schema.columns)
-    if records.names == names:
-        return schema.encode(records.matrix)
-    position = {name: at for at, name in enumerate(records.names)}
-    if all(name in position for name in names):
-        return schema.encode(records.matrix.take([position[name] for name in names], axis=1))
-    return schema.encode(Table(records.names, list(records.matrix.T), len(records)))
-
-
-def _encode_blocks(schema: Schema, rows: list[Any], step: int) -> Encoded:
-    blocks = []
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step]
+    def encode(self, rows: Any) -> Encoded:
+        """A long list is emptied block by block, since freeing it at once would stall the loop."""
+        if type(rows) is Records:
+            rows = self._in_order(rows)
+        if type(rows) is not list or len(rows) <= self._step:
+            if not self._numeric and type(rows) is np.ndarray and _are_few_floats(rows):
+                rows = rows.tolist()
+            return self._schema.encode(rows)
         try:
-            blocks.append(schema.encode(block, start + 1, adapt=False))
-        except InputError:
-            schema.encode(block, start + 1)
-            # Other conventions (a decimal comma) read the block: they must hold for all the rows.
-            return schema.encode(rows)
-    return Encoded.join(blocks)
+            return self._encode_blocks(rows)
+        finally:
+            while rows:
+                del rows[-self._step :]
+
+    def _in_order(self, records: Records) -> Floats | Table:
+        names, order = self._last_order
+        if records.names is not names:
+            names, order = records.names, None
+            if self._used.issubset(names):
+                position = {name: at for at, name in enumerate(names)}
+                # An ignored column may be absent, and whatever stands in for it is never read.
+                order = np.array([position.get(name, 0) for name in self._names])
+            self._last_order = names, order
+        if order is None:  # a name in another case, or a feature that is absent
+            return Table(names, list(records.matrix.T), len(records))
+        return records.matrix if names == self._names else records.matrix.take(order, axis=1)
+
+    def _encode_blocks(self, rows: list[Any]) -> Encoded:
+        blocks = []
+        for start in range(0, len(rows), self._step):
+            block = rows[start : start + self._step]
+            try:
+                blocks.append(self._schema.encode(block, start + 1, adapt=False))
+            except InputError:
+                self._schema.encode(block, start + 1)
+                # Another convention (a decimal comma) reads the block: it must hold for all rows.
+                return self._schema.encode(rows)
+        return Encoded.join(blocks)
+
+
+def _are_few_floats(rows: Array) -> bool:
+    """The schema reads categories in an array column by column, which only many rows repay."""
+    return rows.ndim == 2 and len(rows) <= _FEW_ROWS and rows.dtype.kind == "f"

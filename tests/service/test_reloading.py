@@ -1,0 +1,148 @@
+"""Models that arrive, change or break while the server runs."""
+
+import asyncio
+import gc
+import pickle
+import shutil
+import weakref
+from pathlib import Path
+
+import pytest
+from samples import answer, refusal
+from servers import wait_until
+
+import asamblea
+from asamblea.artifact import Shelf
+from asamblea.service.settings import Settings
+from asamblea.service.store import Store
+
+ROWS = [[9, 1]]
+QUICK = {"ASAMBLEA_RELOAD_SECONDS": 0.02}
+
+
+@pytest.fixture(scope="module")
+def folder(shelf, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("changing")
+    shutil.copytree(shelf / "bands", folder / "bands")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(serve, folder):
+    return serve(folder, env=QUICK)
+
+
+def ask(server, model=None):
+    return server.client.post("/predict", json={"model": model, "instances": ROWS})
+
+
+def wait_for_version(server, model, version):
+    wait_until(lambda: ask(server, model).json().get("version") == version, f"{model}:{version}")
+
+
+def test_new_models_promotions_and_rollbacks_are_picked_up(server, folder, shelf):
+    first, second = asamblea.load("bands", shelf), asamblea.load("area", shelf)
+    first.save(folder, "new")
+    wait_for_version(server, "new", 1)
+    second.save(folder, "new")
+    assert answer(ask(server, "new:2"))["predictions"] == second.predict(ROWS).tolist()
+    assert answer(ask(server, "new"))["predictions"] == [7]
+
+    Shelf(folder).promote("new", 2, force=True)
+    wait_for_version(server, "new", 2)
+    assert answer(ask(server, "new"))["predictions"] == second.predict(ROWS).tolist()
+    assert answer(ask(server, "new:1"))["predictions"] == [7]
+    assert answer(server.client.get("/models/new"))["versions"] == [1, 2]
+
+    Shelf(folder).promote("new", 1, force=True)
+    wait_for_version(server, "new", 1)
+    assert answer(ask(server))["model"] == "bands", "the default stays the one from the start"
+
+
+def test_a_model_outlives_its_files_until_another_takes_its_name(server, folder, shelf):
+    for _ in range(2):
+        asamblea.load("bands", shelf).save(folder, "reborn")
+    wait_for_version(server, "reborn", 1)
+    assert answer(ask(server, "reborn:2"))["predictions"] == [7]
+    shutil.rmtree(folder / "reborn")
+    assert answer(ask(server, "reborn"))["predictions"] == [7]
+    other = asamblea.load("area", shelf)
+    for _ in range(2):
+        other.save(folder, "reborn")
+    expected = other.predict(ROWS).tolist()
+    for name in ("reborn", "reborn:2"):
+        wait_until(lambda name=name: answer(ask(server, name))["predictions"] == expected, name)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "pickle"])
+def test_a_bad_artifact_is_logged_and_counted_while_the_old_version_serves(
+    server, folder, shelf, tmp_path, damage
+):
+    sound = (shelf / "bands" / "1.joblib").read_bytes()
+    middle = len(sound) // 2
+    damaged = {
+        "cut": sound[:middle],
+        "flipped": sound[:middle] + bytes([sound[middle] ^ 1]) + sound[middle + 1 :],
+        "pickle": pickle.dumps(Trap(tmp_path / "ran")),
+    }
+    asamblea.load("bands", shelf).save(folder, damage)
+    wait_for_version(server, damage, 1)
+    (folder / damage / "2.joblib").write_bytes(damaged[damage])
+    (tmp_path / "live").write_text("2\n")
+    shutil.move(tmp_path / "live", folder / damage / "live")
+
+    wait_until(lambda: f"{damage}/2.joblib was refused" in server.log(), "the log")
+    assert answer(ask(server, damage))["version"] == 1
+    assert "was refused" in refusal(ask(server, f"{damage}:2"), 503)
+    answer(server.client.get("/health/ready"))
+    metrics = server.client.get("/metrics").text
+    assert f'asamblea_artifacts_refused_total{{model="{damage}"}} 1.0' in metrics
+    assert f'asamblea_live_version{{model="{damage}"}} 1.0' in metrics
+    assert not (tmp_path / "ran").exists()
+
+    (folder / damage / "2.joblib").write_bytes(sound)
+    wait_for_version(server, damage, 2)
+
+
+def test_a_server_is_ready_once_it_has_a_sound_model(serve, shelf, tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "1.joblib").write_bytes(b"nonsense")
+    server = serve(tmp_path, env=QUICK)
+    answer(server.client.get("/health/live"))
+    assert "no model" in refusal(server.client.get("/health/ready"), 503)
+    shutil.copytree(shelf / "bands", tmp_path / "bands")
+    wait_for_version(server, "bands", 1)
+    answer(server.client.get("/health/ready"))
+    assert "broken/1.joblib was refused" in refusal(ask(server, "broken"), 503)
+
+
+def test_old_versions_do_not_pile_up_in_memory(shelf, tmp_path):
+    for _ in range(8):
+        asamblea.load("bands", shelf).save(tmp_path, "bands")
+    store = Store(Settings(artifacts=tmp_path, pinned_versions=2))
+    store.open()
+
+    async def visit(versions):
+        return [weakref.ref(await store.get(f"bands:{version}")) for version in versions]
+
+    models = asyncio.run(visit([1, 2, 3, 4, 5, 6, 7, 6, 8]))
+    gc.collect()
+    assert {model().version for model in models if model()} == {1, 6, 8}
+
+
+def test_a_pinned_default_answers_and_an_unknown_one_stops_the_start(shelf, tmp_path):
+    for _ in range(2):
+        asamblea.load("bands", shelf).save(tmp_path, "bands")
+    store = Store(Settings(artifacts=tmp_path, model="bands:2"))
+    store.open()
+    assert (store.find(None).version, store.find("bands").version) == (2, 1)
+    with pytest.raises(asamblea.UnknownModelError, match="'absent'; this server has bands"):
+        Store(Settings(artifacts=tmp_path, model="absent")).open()
