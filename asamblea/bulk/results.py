@@ -50,9 +50,9 @@ class Results:
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
         lists = [[self._classes[at] for at in np.flatnonzero(sets[row])] for row in firsts]
-        return pl.Series([orjson.dumps(labels).decode() for labels in lists], dtype=str).gather(
-            codes
-        )
+        return pl.Series(
+            [orjson.dumps(labels).decode() for labels in lists], dtype=pl.String
+        ).gather(codes)
 
 
 def _text(value: object) -> str:

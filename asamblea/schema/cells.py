@@ -4,6 +4,7 @@ import math
 import numbers
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal
 
@@ -12,7 +13,7 @@ import numpy as np
 DecimalMark = Literal[".", ","]
 
 MISSING_MARKERS = frozenset(
-    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>"}
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a", "nan", "nat", "null", "none", "<na>"}
     | {"\\n", "#n/a", "#div/0!", "#null!", "#num!", "#ref!", "#value!", "#name?"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
@@ -23,7 +24,8 @@ _CURRENCY = "[$€£¥₹]"
 _DRESSED = re.compile(
     rf"([-+]?){_CURRENCY}? ?([-+]?)([0-9.,][0-9.,' ]*(?:e[-+]?[0-9]+)?) ?(?:{_CURRENCY}|(%))?(-?)"
 )
-_PLAIN_SIGNS = str.maketrans("−’", "-'")
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
+_PLAIN_SIGNS = _NARROW | str.maketrans("−’", "-'")
 _LONGEST_NUMBER = 400
 
 
@@ -47,6 +49,8 @@ class CellError(ValueError):
 
 def plain(value: object) -> object:
     """The built-in equivalent of a numpy scalar or a decimal, and None for any kind of null."""
+    if value is None or type(value) is str:
+        return value
     if isinstance(value, np.datetime64):
         return value.astype("datetime64[us]").item()
     if isinstance(value, np.generic):
@@ -66,7 +70,9 @@ def tidy(text: str) -> str:
 def fold(value: object) -> str:
     """The key under which spellings of one value meet: `Yes` and ` YES `; 6, `6` and `6.0`."""
     if isinstance(value, str):
-        key = tidy(value).casefold()
+        key = tidy(value if value.isascii() else value.translate(_NARROW)).casefold()
+        if key.endswith(".") and key[-2:-1].isalpha():
+            return key[:-1]
         whole = _WHOLE_WITH_ZEROS.fullmatch(key)
         return whole[1] if whole else key
     if isinstance(value, float) and value.is_integer():
@@ -80,7 +86,7 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
     Thousands marks, a currency sign, a percent sign (a hundredth, as in a spreadsheet) and an
     accountant's negatives are understood.
     """
-    text = " ".join(text.split()).lower().translate(_PLAIN_SIGNS)
+    text = " ".join(text.split()).translate(_PLAIN_SIGNS).lower()
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     if text.lstrip("+-") in ("inf", "infinity"):
@@ -111,6 +117,6 @@ def show(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def show_all(values: "list[object] | tuple[object, ...]", most: int = 8) -> str:
+def show_all(values: Sequence[object], most: int = 8) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(show, values[:most])) + more

@@ -5,11 +5,12 @@ everything, and alone words the errors, so that all forms of one table fare alik
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import InputError
 from ..tables import Grid, Table, cell_at, frame_table, match_names
 from .cells import CellError, show, show_all
@@ -19,7 +20,8 @@ from .expansion import STEPS, blank, expand, survey
 from .layout import Layout
 from .readers import LARGEST, CategoryReader, reader_for
 
-_FEW_ROWS = 400  # up to here, reading cell by cell beats building columns
+# Up to here, reading cell by cell beats building columns.
+_FEW_ROWS, _FEW_LINES = 150, 24
 _NONE: Mapping[str, Unseen] = {}
 
 
@@ -78,9 +80,11 @@ class Encoder:
         values = np.empty((table.rows, len(self.used)))
         pending: Sequence[int] = range(len(self.used))
         if isinstance(table.columns, Grid):
-            values.fill(np.inf)
-            table.columns.read_numbers(np.array(positions, np.int64), self._marks, values)
-            if self._numeric and (encoded := self._finish(values)):
+            columns = np.array(positions, np.int64)
+            table.columns.read_numbers(columns, self._marks, values)
+            if not self._numeric and table.rows <= _FEW_LINES:
+                self._read_rest(table.columns, columns, values)
+            if (self._numeric or table.rows <= _FEW_LINES) and (encoded := self._finish(values)):
                 return encoded
             pending = np.flatnonzero((np.abs(values) > LARGEST).any(axis=0)).tolist()
         for at in pending:
@@ -109,6 +113,15 @@ class Encoder:
             return [others[at] for at in self.layout.positions]
         position = {name: at for at, name in enumerate(table.names)}
         return [position[name] for name in self.layout.find(table.names, table.origin or "header")]
+
+    def _read_rest(self, grid: Grid, columns: Ints, values: Floats) -> None:
+        """Read the cells that are not plain numbers one by one, if all can be read."""
+        rows, at = np.isinf(values).nonzero()
+        texts = grid.cells[grid.firsts[rows] + columns[at]].tolist()
+        with suppress(CellError):
+            values[rows, at] = [
+                self._reads[j](text) for j, text in zip(at.tolist(), texts, strict=True)
+            ]
 
     def _other(self, rows: Any, first_row: int) -> Encoded:
         table = rows if isinstance(rows, Table) else frame_table(rows, first_row)

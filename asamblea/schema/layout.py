@@ -91,7 +91,8 @@ class Layout:
         found = match_names(self.used, present, self.reserved)
         absent = [name for name, match in zip(self.used, found, strict=True) if match is None]
         if absent:
-            others = [name for name in present if name not in found] or present
+            taken = set(found)
+            others = [name for name in present if name not in taken] or present
             subject = f"feature {absent[0]!r} is" if len(absent) == 1 else "features "
             if len(absent) > 1:
                 subject += f"{show_all(absent)} are"

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import date, time
 
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..tables import Cells, distinct, plain_numbers
+from ..tables import Cells, Texts, distinct, plain_numbers
 from .cells import MISSING_MARKERS, TRUTH, CellError, fold, parse_number, plain, show
 from .column import Column, Conventions, Label
 from .dates import DAY, parse_clock, parse_date, seconds_of, seconds_of_day
 
 # Trees compare in float32, where anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
+_MOST_SPELLINGS = 256
 
 
 class Reader:
@@ -39,13 +41,17 @@ class Reader:
                 results[index] = self.interpret(value)
             except CellError as error:
                 failures[index] = error
-                if not isinstance(cells, np.ndarray):
-                    break  # only arrays give their distinct values in another order than the rows'
+                if isinstance(cells, Texts) or cells.dtype == object:
+                    break  # their distinct values come in the order of the rows
         if failures:
             row = int(np.isin(codes, list(failures)).argmax())
             failures[codes[row]].row = row
             raise failures[codes[row]]
         return results[codes]
+
+
+def _out_of_range(value: float) -> CellError:
+    return CellError(f"{show(value)} is out of range; numbers must lie within ±3.4e38")
 
 
 class NumberReader(Reader):
@@ -64,7 +70,7 @@ class NumberReader(Reader):
             elif not isinstance(value, int | float) or (type(value) is bool and not self._booleans):
                 raise CellError(f"{show(value)} is not a number")
         if value > LARGEST or value < -LARGEST:
-            raise CellError(f"{show(value)} is out of range; numbers must lie within ±3.4e38")
+            raise _out_of_range(value)
         return float(value)
 
     def _parse(self, text: str) -> float:
@@ -97,7 +103,10 @@ class _Spellings(dict[object, float]):
         self._interpret = interpret
 
     def __missing__(self, value: object) -> float:
-        return self._interpret(value)
+        code = self._interpret(value)
+        if type(value) is str and len(self) < _MOST_SPELLINGS and len(value) < 100:
+            self[value] = code
+        return code
 
 
 class CategoryReader(Reader):
@@ -115,6 +124,11 @@ class CategoryReader(Reader):
         self._keys = {
             fold(label): code for label, code in codes if not (exact and isinstance(label, str))
         }
+        # pandas and spreadsheets turn the code 00420 into the number 420.
+        padded = [] if exact else [text for text in self._texts if _is_padded(text)]
+        self._unpadded = {int(text): self._texts[text] for text in padded}
+        if len(self._unpadded) < len(padded):
+            self._unpadded = {}
         self._truths = any(isinstance(label, bool) for label in labels)
         self.read = _Spellings(self._texts, self.interpret).__getitem__
 
@@ -127,13 +141,21 @@ class CategoryReader(Reader):
         if not isinstance(value, str | int | float | date | time):
             raise CellError(f"{show(value)} is not a category; send text or a number")
         if isinstance(value, int | float) and abs(value) > LARGEST:
-            raise CellError(f"{show(value)} is out of range; numbers must lie within ±3.4e38")
+            raise _out_of_range(value)
         key = fold(value)
         if key in self._keys:
             return self._keys[key]
         if key in self.markers:
             return math.nan
+        if isinstance(value, int | float) and value in self._unpadded:
+            return self._unpadded[int(value)]
         return self._by_value(key)
+
+    def read_all(self, cells: Cells) -> Floats:
+        if isinstance(cells, np.ndarray) and cells.dtype == object and self._texts:
+            with suppress(CellError, TypeError):  # the careful way finds the row
+                return np.fromiter(map(self.read, cells), np.float64, len(cells))
+        return super().read_all(cells)
 
     def _by_value(self, key: str) -> float:
         """`06` for the label 6, or `1` for true."""
@@ -148,6 +170,10 @@ class CategoryReader(Reader):
                 else parse_number(key, self._mark)
             )
         return self.unseen if number is None else self._numbers.get(number, self.unseen)
+
+
+def _is_padded(text: str) -> bool:
+    return text.startswith("0") and text.isdecimal() and len(text) < 16
 
 
 class DateReader(Reader):

@@ -30,7 +30,9 @@ class Target(Conventions):
         else:
             cells = as_cells(values)
             table = Table((self.name,), [cells], len(cells))
-        mark = table.options.decimal or decimal_evidence(cells).verdict or self.decimal
+        mark = self.decimal
+        if self.task == "regression":
+            mark = table.options.decimal or decimal_evidence(cells).verdict or mark
         target = self if mark == self.decimal else self.model_copy(update={"decimal": mark})
         try:
             codes = target._reader.read_all(cells)

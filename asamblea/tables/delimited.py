@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError, TooLargeError, UnreadableError
 from .columns import Texts
-from .header import HEAD_ROWS, blank_note, find_header, title_note
+from .margins import HEAD_ROWS, blank_note, find_header, title_note, without_totals
 from .scanning import split_records
 from .table import Grid, Table, name_columns
 from .text import as_utf8
@@ -57,7 +57,7 @@ def read_delimited(
     table = reader.read(pending, final=True)
     if table is None:
         raise InputError(f"{origin or 'The body'} is empty; it needs a header and rows")
-    yield table
+    yield table if keep_blank else without_totals(table)
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, through fastexcel."""
 
+import logging
 from typing import Any
 
 import fastexcel
@@ -10,13 +11,17 @@ from ..arrays import Array
 from ..errors import InputError, UnreadableError
 from .columns import Cells, objects
 from .frames import as_cells
-from .header import HEAD_ROWS, blank_note, find_header, title_note
+from .margins import HEAD_ROWS, blank_note, find_header, title_note, without_totals
 from .table import Table, name_columns
+
+# It warns of each empty column, on standard error.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def read_workbook(data: bytes, origin: str, sheet: str | None) -> Table:
     try:
         book = fastexcel.read_excel(data)
+        chosen = sheet is None and len(book.sheet_names) > 1
         sheet = _choose_sheet(book, origin, sheet)
         # Text alone would round numbers to nine decimals, and numbers alone would lose the text.
         texts, numbers = (
@@ -26,13 +31,16 @@ def read_workbook(data: bytes, origin: str, sheet: str | None) -> Table:
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise UnreadableError(f"{origin} is not a workbook that can be read: {cause}") from None
-    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    filled = np.flatnonzero(~texts.select(blank).to_series().to_numpy()) if texts.width else []
-    if not len(filled):
+    if texts.is_empty():
         raise InputError(f"{origin}: sheet {sheet!r} is empty")
+    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+    filled = np.flatnonzero(~texts.select(blank).to_series().to_numpy())
+    if not filled.size:
+        raise InputError(f"{origin}: sheet {sheet!r} holds nothing but spaces")
     head = texts[filled[:HEAD_ROWS]].fill_null("").rows()
     at = find_header(head)
     notes = [title_note(filled[index] + 1, head[index]) for index in range(at)]
+    notes += [f"Read sheet {sheet!r}, the only one that holds a table."] if chosen else []
     rows = np.asarray(filled[at + 1 :])
     if skipped := int(filled[-1] - filled[at]) - len(rows):
         notes.append(blank_note(skipped))
@@ -40,14 +48,16 @@ def read_workbook(data: bytes, origin: str, sheet: str | None) -> Table:
     used = [j for j, name in enumerate(head[at]) if name or texts[:, j].null_count() < len(rows)]
     names = name_columns(tuple(head[at][j] for j in used), origin)
     columns = [_cells(texts[:, j], numbers[:, j].to_numpy()) for j in used]
-    return Table(names, columns, len(rows), origin, rows + 1, notes=notes)
+    return without_totals(Table(names, columns, len(rows), origin, rows + 1, notes=notes))
 
 
 def _choose_sheet(book: Any, origin: str, sheet: str | None) -> str:
     names: list[str] = book.sheet_names
     if sheet is None and len(names) > 1:
         sheets = [book.load_sheet(name, n_rows=1) for name in names]
-        names = [s.name for s in sheets if s.visible == "visible" and s.total_height] or names[:1]
+        names = [
+            s.name for s in sheets if s.visible == "visible" and s.total_height and s.width > 1
+        ] or names
     matches = [name for name in names if sheet is None or name.casefold() == sheet.casefold()]
     if len(matches) != 1:
         fault = "has several sheets" if sheet is None else f"has no sheet {sheet!r}"

@@ -1,4 +1,4 @@
-"""A user's file as tables, whatever its format. The first bytes decide, not the name."""
+"""A user's file as tables, whatever its format. Its first bytes tell which that is."""
 
 import gzip
 import os
@@ -23,6 +23,7 @@ BLOCK_BYTES = 4 << 20
 LARGEST_WHOLE = 2_000_000_000  # cells are found by 32-bit offsets
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON = (".json", ".jsonl", ".ndjson")
 
 Progress = Callable[[float], None]
 
@@ -110,7 +111,8 @@ def _read_stream(
     if block_bytes is None:
         chunks = iter([_join(chunks, origin)])
     first = next(chunks, b"")
-    reader = read_json if looks_like_json(first) else read_delimited
+    is_json = origin.lower().removesuffix(".gz").endswith(_JSON) or looks_like_json(first)
+    reader = read_json if is_json else read_delimited
     yield from reader(chain([first], chunks), origin)
 
 

@@ -36,8 +36,15 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
     """The table of a frame or a mapping from names to columns; None for anything else."""
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         frame = {name: frame[name] for name in frame.dtype.names}
-    if isinstance(frame, Mapping) or (_library(frame) == "pandas" and hasattr(frame, "columns")):
+    if isinstance(frame, Mapping):
         named = list(frame.items())
+    elif _library(frame) == "pandas" and hasattr(frame, "columns"):
+        # Making a series of each column costs more than scoring a few rows.
+        kinds = set(frame.dtypes.tolist())
+        alike = len(kinds) == 1 and isinstance(kinds.pop(), np.dtype)
+        named = list(
+            zip(frame.columns.tolist(), frame.to_numpy().T, strict=True) if alike else frame.items()
+        )
     elif _library(frame) == "polars" and hasattr(frame, "get_columns"):
         named = [(series.name, series) for series in frame.get_columns()]
     else:

@@ -26,6 +26,8 @@ def read_json(chunks: Iterable[bytes], origin: str) -> Iterator[Table]:
     """One table per chunk. A key that a record lacks is a missing value, if any record has it."""
     chunks = iter(chunks)
     pending = next(chunks)
+    if not pending.strip():
+        raise InputError(f"{origin} is empty")
     if pending.lstrip().startswith(b"["):
         records = _parse(pending + b"".join(chunks), origin, 1)
         yield _table(records, {}, origin, None, 1)
@@ -65,7 +67,7 @@ def _table(
         if not isinstance(record, dict):
             place = Table((), [], len(records), origin, lines, first_row).place(row)
             raise InputError(f"{place}: a row must be an object of names and values")
-    keys.update(dict.fromkeys(chain.from_iterable(records)))
+    keys.update(dict.fromkeys(chain(max(records, key=len, default=()), *records)))
     if len(keys) * len(records) > 1000 * (sum(map(len, records)) + 1000):
         raise TooLargeError(f"{origin}: the records share too few keys to be a table")
     columns = [objects([record.get(key) for record in records]) for key in keys]

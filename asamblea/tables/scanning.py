@@ -6,23 +6,47 @@ import numpy as np
 
 from ..arrays import Array, Floats, Ints
 from ..engine.jit import inline, jit
+from .numerals import U, leading_zeros, read_number, word_at
 
-_QUOTE, _SPACE, _CR, _LF, _PLUS, _MINUS, _ZERO, _E = b'" \r\n+-0e'
-_POWERS = 10.0 ** np.arange(23)  # the powers of ten that a float64 holds exactly
+_QUOTE, _SPACE, _CR, _LF = b'" \r\n'
+_ONES, _HIGHS = 0x0101010101010101, 0x8080808080808080
+_FNV_START, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
 @inline
-def _count_breaks(data: Array, separator: int) -> tuple[int, int]:
-    separators = newlines = 0
-    for byte in data:
-        separators += byte == separator
-        newlines += (byte == _LF) | (byte == _CR)
+def _copy_and_count(data: Array, text: Array, separator: int) -> tuple[Any, Any]:
+    """Upper bounds on the separators and line ends. Narrow counters let the loop use wide lanes."""
+    separators = newlines = np.int32(0)
+    for at in range(data.size):
+        text[at] = data[at]
+        separators = np.int32(separators + (data[at] == np.uint8(separator)))
+        newlines = np.int32(newlines + ((data[at] == np.uint8(_LF)) | (data[at] == np.uint8(_CR))))
     return separators, newlines
 
 
 @inline
 def _ends_cell(byte: int, separator: int) -> bool:
     return (byte == separator) | (byte == _LF) | (byte == _CR)
+
+
+@inline
+def _cell_end(data: Array, at: int, separator: int) -> int:
+    """The next separator or line end, sought eight bytes at a time."""
+    while at + 8 <= data.size:
+        word = word_at(data, U(at))
+        other = word ^ (U(separator) * U(_ONES))
+        # A high bit marks each separator and control byte; only the lowest mark is trustworthy.
+        marks = ((other - U(_ONES)) & ~other | (word - U(_CR + 1) * U(_ONES)) & ~word) & U(_HIGHS)
+        if not marks:
+            at += 8
+            continue
+        at += (63 - int(np.int64(leading_zeros(marks & (~marks + U(1)))))) >> 3
+        if _ends_cell(data[U(at)], separator):
+            return at
+        at += 1
+    while at < data.size and not _ends_cell(data[U(at)], separator):
+        at += 1
+    return at
 
 
 @inline
@@ -67,22 +91,20 @@ def split_records(data: Array, separator: int, final: bool) -> tuple[Any, ...]:
     bytes and lines consumed; and the line of a quote that is never closed, or -1.
     """
     size = data.size
-    separators, newlines = _count_breaks(data, separator)
+    text = np.empty(size, np.uint8)
+    separators, newlines = _copy_and_count(data, text, separator)
     spans = np.empty((2, separators + newlines + 1), np.int32)
     records = np.empty((4, newlines + 1), np.int32)
-    text = np.empty(size, np.uint8)
-    for at in range(size):
-        text[at] = data[at]
     cell = record = at = line = consumed = lines = 0
     broken = -1
     while at < size and broken < 0:
         first, filled = cell, 0
         while True:
             start = at
-            while at < size and data[np.uint64(at)] == _SPACE:
+            while at < size and data[U(at)] == _SPACE:
                 at += 1
             lead, end = at, -1
-            if at < size and data[np.uint64(at)] == _QUOTE:
+            if at < size and data[U(at)] == _QUOTE:
                 close, inside, doubled = _closing_quote(data, at + 1)
                 after = close + 1
                 while after < size and data[after] == _SPACE:
@@ -98,14 +120,12 @@ def split_records(data: Array, separator: int, final: bool) -> tuple[Any, ...]:
                 elif close == size or inside:
                     broken = line
             if end < 0:
-                while at < size and not _ends_cell(data[np.uint64(at)], separator):
-                    at += 1
-                end = at
-            spans[0, np.uint64(cell)], spans[1, np.uint64(cell)] = start, end
+                end = at = _cell_end(data, at, separator)
+            spans[0, U(cell)], spans[1, U(cell)] = start, end
             cell += 1
             if end > lead:
                 filled = cell - first
-            if at == size or data[np.uint64(at)] != separator:
+            if at == size or data[U(at)] != separator:
                 break
             at += 1
         if at < size and not _is_line_end(data, at):
@@ -122,81 +142,44 @@ def split_records(data: Array, separator: int, final: bool) -> tuple[Any, ...]:
 
 
 @inline
-def _halves(value: float) -> tuple[float, float]:
-    spread = value * 134217729.0
-    high = spread - (spread - value)
-    return high, value - high
+def _read_cell(text: Array, at: Any, end: Any, mark: int) -> float:
+    while at < end and text[at] == _SPACE:
+        at += U(1)
+    if at == end:
+        return np.nan
+    value, stop = read_number(text[:end], at, mark)
+    return value if stop == end else np.inf  # type: ignore[no-any-return]
 
 
 @inline
-def _divide_exactly(digits: np.uint64, power: float) -> float:
-    """The nearest float to digits / power for up to 19 digits, or infinity too near a tie."""
-    high = np.float64(digits)
-    low = np.float64(np.int64(digits - np.uint64(high)))
-    quotient = high / power
-    product = quotient * power
-    a, b = _halves(quotient)
-    c, d = _halves(power)
-    rounding = ((a * c - product) + a * d + b * c) + b * d  # Dekker's exact product
-    correction = (((high - product) - rounding) + low) / power
-    result = quotient + correction * (1 + 1e-9)
-    return float(result) if result == quotient + correction * (1 - 1e-9) else np.inf
+def _read_row(
+    text: Array,
+    starts: Array,
+    ends: Array,
+    first: int,
+    columns: Ints,
+    marks: Ints,
+    out: Floats,
+    row: int,
+) -> None:
+    for j in range(columns.size):
+        cell = U(first + columns[j])
+        out[row, j] = (
+            _read_cell(text, U(starts[cell]), U(ends[cell]), marks[j]) if marks[j] else np.inf
+        )
 
 
 @jit
 def read_plain_numbers(
     text: Array, starts: Array, ends: Array, firsts: Array, columns: Ints, marks: Ints, out: Floats
 ) -> None:
-    """Read cell firsts[row] + columns[j] into out[row, j], where its decimal mark is not 0.
+    """Read cell firsts[row] + columns[j] into out[row, j], with the decimal mark marks[j].
 
-    Only digits with a sign, one decimal mark and an exponent are read, exactly as `float` would.
-    A blank gives NaN. Anything else gives infinity, which leaves it to the full rules for cells.
+    A blank gives NaN. Anything but a plain number gives infinity, which leaves it to the full
+    rules for cells, and so does every cell of a column whose mark is 0.
     """
-    one, ten = np.uint64(1), np.uint64(10)
     for row in range(firsts.size):
-        for j in range(columns.size):
-            if marks[j] == 0:
-                continue
-            cell = np.uint64(firsts[row] + columns[j])
-            at, end = np.uint64(starts[cell]), np.uint64(ends[cell])
-            while at < end and text[at] == _SPACE:
-                at += one
-            if at == end:
-                out[row, j] = np.nan
-                continue
-            sign = -1.0 if text[at] == _MINUS else 1.0
-            if text[at] == _MINUS or text[at] == _PLUS:
-                at += one
-            digits, count, significant, point = np.uint64(0), 0, 0, -1
-            while at < end:
-                digit = np.uint64(text[at]) - np.uint64(_ZERO)
-                if digit < ten:
-                    digits = digits * ten + digit
-                    count += 1
-                    significant += (significant > 0) | (digit > 0)
-                elif text[at] == marks[j] and point < 0:
-                    point = count
-                else:
-                    break
-                at += one
-            exponent = 0 if point < 0 else point - count
-            if np.uint64(2) < end - at < np.uint64(6) and text[at] | 32 == _E:
-                stop, power = at + np.uint64(2), 0
-                while stop < end and _ZERO <= text[stop] < _ZERO + 10:
-                    power = power * 10 + np.int64(text[stop]) - _ZERO
-                    stop += one
-                if text[at + one] == _MINUS or text[at + one] == _PLUS:
-                    exponent += -power if text[at + one] == _MINUS else power
-                    at = stop
-            if at < end or not 0 < count < 40 or significant > 19 or abs(exponent) > 22:
-                value = np.inf
-            elif digits > np.uint64(2**53):
-                value = _divide_exactly(digits, _POWERS[-exponent]) if exponent <= 0 else np.inf
-            elif exponent < 0:
-                value = float(digits) / _POWERS[-exponent]
-            else:
-                value = float(digits) * _POWERS[exponent]
-            out[row, j] = sign * value
+        _read_row(text, starts, ends, firsts[row], columns, marks, out, row)
 
 
 @jit
@@ -211,20 +194,16 @@ def code_texts(text: Array, starts: Array, ends: Array) -> tuple[Ints, Ints]:
     found = 0
     for row in range(starts.size):
         start, length = starts[row], ends[row] - starts[row]
-        hashed = np.uint64(0xCBF29CE484222325)  # FNV-1a
+        hashed = U(_FNV_START)
         for offset in range(length):
-            hashed = (hashed ^ np.uint64(text[np.uint64(start + offset)])) * np.uint64(
-                0x100000001B3
-            )
-        slot = np.int64((hashed ^ (hashed >> np.uint64(29))) & np.uint64(size - 1))
+            hashed = (hashed ^ U(text[U(start + offset)])) * U(_FNV_PRIME)
+        slot = np.int64((hashed ^ (hashed >> U(29))) & U(size - 1))
         while table[slot]:
             other = firsts[table[slot] - 1]
             if ends[other] - starts[other] == length:
                 differs = 0
                 for offset in range(length):
-                    differs |= (
-                        text[np.uint64(start + offset)] ^ text[np.uint64(starts[other] + offset)]
-                    )
+                    differs |= text[U(start + offset)] ^ text[U(starts[other] + offset)]
                 if not differs:
                     break
             slot = (slot + 1) & (size - 1)

@@ -124,7 +124,7 @@ def match_names(
 def suggest(name: str, names: Collection[str]) -> str:
     """The end of a message about a name that is absent."""
     known = [str(other)[:60] for other in list(names)[:1000]]
-    if close := get_close_matches(name, known, n=1, cutoff=0.7):
+    if close := get_close_matches(name, known, n=1, cutoff=0.65):
         return f"; the nearest name is {close[0]!r}"
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     return f"; found {', '.join(map(repr, known[:12]))}{more}" if known else ""

@@ -8,7 +8,7 @@ from ..errors import UnreadableError
 
 def as_utf8(chunks: Iterable[bytes], origin: str) -> Iterator[bytes]:
     """Chunks pass as they are while they are UTF-8. The first that is not decides the encoding."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
+    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
     recoding = False
     for index, chunk in enumerate(chunks):
         held = decoder.getstate()[0]

@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import Floats
 from ...errors import InputError
 from ...schema import Column
-from ...schema.cells import CellError, fold, show, show_all
+from ...schema.cells import CellError, fold, show
 from ...schema.dates import DAY, DatePart
 from ...schema.readers import Reader, reader_for
 from ...tables import Table
@@ -80,7 +80,7 @@ def _numbers(values: Floats, draft: Draft) -> _Summary:
     values = values[~np.isin(values, sentinels)]
     median = float(np.median(values[:: len(values) // 10_000 + 1]).round(12))
     whole = not (values[:1000] % 1).any()
-    reasons = ["numbers with a decimal comma" if column.decimal == "," else "numbers"]
+    reasons = ["numbers, with a decimal comma" if column.decimal == "," else "numbers"]
     if sentinels:
         reasons.append(f"{describe_sentinels(sentinels)}, being round and far from the rest")
     found = {
@@ -98,7 +98,7 @@ def _booleans(values: Floats, draft: Draft) -> _Summary:
 def _dates(seconds: Floats, draft: Draft) -> _Summary:
     column = draft.column
     days = seconds // DAY
-    span = np.ptp(days)
+    span = float(np.ptp(days))
     middle = datetime(1970, 1, 1) + timedelta(seconds=float(np.median(seconds)) // 60 * 60)
     if column.parts == ("hour",) or (span == 0 and np.ptp(seconds) > 0 and days[0] <= 0):
         found = {"reason": "times of day", "parts": ("hour",), "example": f"{middle:%H:%M}"}
@@ -108,7 +108,7 @@ def _dates(seconds: Floats, draft: Draft) -> _Summary:
         "days": True,
         "day_of_year": span > 366,
         "day_of_month": span > 62,
-        "weekday": span > 7 and np.ptp(days % 7) > 0,
+        "weekday": span > 7 and bool(np.ptp(days % 7)),
         "hour": timed,
     }
     parts = tuple(part for part, useful in wanted.items() if useful)
@@ -129,7 +129,7 @@ def _categories(table: Table, column: Column) -> _Summary:
         verdict = "constant"
     noun = "category" if len(counts) == 1 else "categories"
     found = {
-        "reason": f"{len(counts):,} {noun} ({show_all(categories, 3)})",
+        "reason": f"{len(counts):,} {noun}",
         "categories": categories,
         "example": max(categories, key=counts.__getitem__),
     }

@@ -37,5 +37,5 @@ def _is_sentinel(value: float, values: Floats) -> bool:
         return False
     gap, span = np.abs(others - value).min(), others[-1] - others[0]
     if value < 0 <= others[0]:
-        return nines or bool(gap > 20 * np.median(np.diff(others)))
+        return nines or bool(gap > 10 * np.median(np.diff(others)))
     return bool(gap > (2 if nines else 3) * span)

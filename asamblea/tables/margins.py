@@ -1,11 +1,16 @@
-"""Which of a file's first rows is its header. The rows above it are titles."""
+"""The lines around a table that are not rows: titles, the header, blanks and a line of totals."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+
+from .columns import cell_at
+from .table import Table
 
 HEAD_ROWS = 40
 
 _NUMERIC = re.compile(r"[-+]?[0-9][-+0-9.,:/eE ]*")
+_TOTALS = re.compile(r"((grand|overall) )?(totals?|totale[s]?|sum|summe|gesamt)( general)?:?")
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 
 
@@ -28,6 +33,22 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     # That row is data, so the header is a sparse row, like `,price` over an index and a column.
     above = rows[index - 1]
     return index - 1 if len(above) == len(rows[index]) and above[-1].strip() else 0
+
+
+def without_totals(table: Table) -> Table:
+    """The table without a last row that starts `Total` and goes on with numbers and blanks."""
+    last = table.rows - 1
+    if last < 0 or table.first_row + last < 3:
+        return table
+    cells = [(cell_at(column, last), column) for column in table.columns]
+    filled = [(str(cell).strip(), column) for cell, column in cells if cell not in (None, "")]
+    if len(filled) < 2 or not _TOTALS.fullmatch(filled[0][0].lower()):
+        return table
+    (word, column), *rest = filled
+    if any(not any(map(str.isdigit, text)) for text, _ in rest) or word in column[:last].tolist():
+        return table
+    note = f"Skipped {table.place(last)}: it holds totals."
+    return replace(table.part(0, last), notes=[*table.notes, note])
 
 
 def title_note(line: int, cells: Sequence[str]) -> str:

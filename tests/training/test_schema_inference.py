@@ -1,0 +1,240 @@
+import json
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from asamblea.errors import InputError
+from asamblea.tables import read_table
+from asamblea.training import train
+from asamblea.training.inference import prepare
+
+ROWS = 120
+NOISE = np.random.default_rng(0).normal(size=ROWS)
+
+
+def table(**columns):
+    """Short columns are repeated to the full length."""
+    columns = {"noise": NOISE.tolist(), "y": ["a", "b"], **columns}
+    return {name: (list(values) * ROWS)[:ROWS] for name, values in columns.items()}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(separator=",", **columns):
+        path = tmp_path / "table.csv"
+        pd.DataFrame(table(**columns), dtype=object).to_csv(path, sep=separator, index=False)
+        return path
+
+    return saved
+
+
+def column(source, name="x", **options):
+    return next(c for c in prepare(source, "y", **options).schema.columns if c.name == name)
+
+
+def values(source, **options):
+    return prepare(source, "y", drop=["noise"], **options).matrix[:, 0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [-1, 1],
+        [1, 2, 3],
+        [10, 20, 30],
+        [False, True],
+        ["01", "1", "a,b", "né"],
+        [2**53, 2**53 + 1],
+        [0.5, 1.5],
+        ["01", "1"],
+    ],
+)
+def test_labels_keep_their_values_and_types(saved, labels):
+    for source in (saved(y=labels), table(y=labels), pd.DataFrame(table(y=labels))):
+        dataset = prepare(source, "y")
+        decoded = dataset.schema.target.decode(dataset.targets[: len(labels)])
+        assert json.dumps(decoded.tolist()) == json.dumps(labels)
+
+
+@pytest.mark.parametrize("name", ["row_id", "", "instant"])
+def test_a_running_number_is_left_out_and_cannot_give_sorted_classes_away(saved, name):
+    path = saved(**{name: range(ROWS), "y": ["a"] * 60 + ["b"] * 60})
+    model = train(path, "y", recipe="bagged-trees", members=15, jobs=1)
+    left_out = model.schema.columns[-1]
+    assert left_out.kind == "ignored" and "row ID" in left_out.reason
+    assert model.report["evaluation"]["metrics"]["accuracy"] < 0.65
+    assert column(path, left_out.name, keep=[left_out.name]).kind == "number"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("ward_id", range(6), "number"),
+        ("price", np.random.default_rng(1).permutation(10_000)[:ROWS], "number"),
+        ("year", range(1900, 1900 + ROWS), "number"),
+        ("customerID", np.random.default_rng(1).permutation(10_000)[:ROWS], "ignored"),
+        ("code", [f"K{n}" for n in range(ROWS)], "ignored"),
+        (
+            "remark",
+            ["", "", "", "It rained all day.", "", "Nobody came to work.", "The road was shut."],
+            "ignored",
+        ),
+        ("same", [7], "ignored"),
+        ("blank", [""], "ignored"),
+        ("ticked", ["x", ""], "category"),
+        ("zip", ["00420", "10115"], "category"),
+        ("answer", ["Yes", "no", ""], "boolean"),
+        ("at", ["18.00.00", "10.05.00"], "date"),
+    ],
+)
+def test_the_kind_of_a_column(saved, name, cells, kind):
+    assert column(saved(**{name: cells}), name).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("cells", "categories"),
+    [
+        (["00420", "420", "A17"], ("00420", "420", "A17")),
+        (["US", "NA", "FR"], ("FR", "NA", "US")),
+        (["MALE", "NA", "FEMALE"], ("FEMALE", "MALE")),
+        (["Yes", "yes", " YES ", "Yes", "Maybe"], ("Maybe", "Yes")),
+        (["None", "Gold", "?"], ("Gold", "None")),
+    ],
+)
+def test_categories_are_the_same_from_a_file_and_from_records(saved, cells, categories):
+    dataset = prepare(saved(x=cells), "y")
+    assert dataset.schema.columns[1].categories == categories
+    records = pd.DataFrame(table(x=cells)).to_dict("records")
+    assert_array_equal(dataset.schema.encode(records).matrix, dataset.matrix)
+
+
+def test_a_label_takes_its_commonest_spelling(saved):
+    target = prepare(saved(y=["Yes", "yes", " YES ", "Yes", "No"]), "y").schema.target
+    assert target.classes == ("No", "Yes")
+
+
+def test_markers_leave_a_column_numeric(saved):
+    assert_array_equal(values(saved(x=[1.5, "?", "NA", "", 2]))[:5], [1.5, *[np.nan] * 3, 2])
+
+
+@pytest.mark.parametrize("rows", [20, 5000])
+def test_one_typo_among_numbers_is_an_error_that_options_settle(rows):
+    source = {"x": [str(n % 7) for n in range(rows)], "y": np.arange(rows) % 2}
+    source["x"][11] = "12O"
+    with pytest.raises(InputError, match=r"row 12, column 'x': '12O'.*--type"):
+        prepare(source, "y")
+    assert "12O" in column(source, types={"x": "category"}).categories
+    assert np.isnan(prepare(source, "y", missing=["12O"]).matrix[11, 0])
+
+
+def test_the_cells_decide_the_decimal_mark_or_the_user_is_asked(saved):
+    assert values(saved(";", x=["1,5", "2"]))[0] == 1.5
+    assert values(saved(x=["1,234.5", "2"]))[0] == 1234.5
+    assert values(saved(x=["1,234", "2"], other=["0.5", "1"]))[0] == 1234
+    assert values(saved(x=["1.234", "2"]))[0] == 1.234
+    for separator, cell in ((",", "1,234"), (";", "1.234")):
+        path = saved(separator, x=[cell, "2"])
+        with pytest.raises(InputError, match=r"line 2.*'x'.*ambiguous.*--decimal"):
+            values(path)
+        assert {values(read_table(path, decimal=mark))[0] for mark in ".,"} == {1.234, 1234}
+
+
+def test_any_unambiguous_spelling_of_dates_gives_the_same_matrix(saved):
+    days = [date(2021, 4, 3) + timedelta(days=11 * n) for n in range(ROWS)]
+    spellings = ("%d/%m/%Y", "%m/%d/%y", "%Y-%m-%d", "%d %b %Y")
+    sources = (saved(x=[day.strftime(spelling) for day in days]) for spelling in spellings)
+    prints = {prepare(source, "y").fingerprint for source in sources}
+    assert prints == {prepare(table(x=days), "y").fingerprint}
+
+
+def test_dates_that_fit_both_orders_are_asked_about_once(saved):
+    path = saved(x=["03/04/2021", "05/06/2021"])
+    with pytest.raises(InputError, match=r"'03/04/2021' is ambiguous.*--date-order"):
+        prepare(path, "y")
+    schema = prepare(read_table(path, date_order="mdy"), "y").schema
+    first, second = schema.encode([[0, "03/04/2021"], [0, "2021-03-04"]]).matrix.tolist()
+    assert first == second
+    assert prepare(path, "y", like=schema).schema.columns[1].date_order == "mdy"
+
+
+def test_rows_without_a_target_and_lone_classes_are_noted(saved):
+    dataset = prepare(saved(y=["a", "b"] * 58 + ["rare", "", "NA", "?"]), "y")
+    assert len(dataset.targets) == len(dataset.matrix) == ROWS - 3
+    assert "Dropped 3 rows" in dataset.notes[0] and "'rare'" in dataset.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("count", "asked", "task"),
+    [
+        (10, None, "classification"),
+        (28, None, "regression"),
+        (10, "regression", "regression"),
+        (28, "classification", "classification"),
+    ],
+)
+def test_the_task_follows_the_number_of_whole_values(saved, count, asked, task):
+    assert prepare(saved(y=range(count)), "y", task=asked).schema.target.task == task
+
+
+@pytest.mark.parametrize(
+    ("others", "value", "missing"),
+    [
+        (np.linspace(-2, 45, 100), -200, True),
+        (np.linspace(2, 1479, 100), -200, True),
+        (np.linspace(0, 200_000, 100), -999, True),
+        (np.linspace(0, 21, 100), 9999, True),
+        (np.linspace(500, 900, 100), 0, False),
+        (np.linspace(15_000, 499_000, 100), 500_001, False),
+        (np.linspace(15_000, 499_000, 100), 500_000, False),
+        (np.linspace(-190, 45, 100), -200, False),
+        (np.arange(100, 1100, 10), 100_000, False),
+    ],
+)
+def test_only_a_round_value_far_from_the_rest_is_missing(others, value, missing):
+    cells = [*others.tolist(), *[value] * 20]
+    dataset = prepare(table(x=cells), "y")
+    assert np.isnan(dataset.matrix[:, 1]).sum() == 20 * missing
+    assert (str(value) in dataset.schema.columns[1].reason) == missing
+    assert len(prepare(table(y=cells), "y").targets) == ROWS - 20 * missing
+    assert not np.isnan(values(table(x=cells), types={"x": "number"})).any()
+
+
+def test_a_new_version_keeps_order_types_and_labels(saved):
+    old = prepare(
+        saved(x=[1, 2, 3], z=[0.5, 1], y=["1", "2", "other"]), "y", types={"x": "category"}
+    )
+    export = {"Z": [0.5, 1] * 9, "y": [1, 2] * 9, "x": [1, 2] * 9, "noise": NOISE[:18]}
+    new = prepare(export, "y", like=old.schema).schema
+    assert [(c.name, c.kind) for c in new.columns] == [(c.name, c.kind) for c in old.schema.columns]
+    assert new.target.classes == ("1", "2")
+    assert old.schema.differences(new) == []
+
+
+def test_groups_and_times_follow_the_rows_that_are_kept():
+    source = table(
+        who=["p", "P ", "q", ""], at=["2021-01-02", "2021-01-01"], y=["a", "b"] * 59 + ["", ""]
+    )
+    dataset = prepare(source, "y", group="who", time="at")
+    assert dataset.groups[0] == dataset.groups[1] != dataset.groups[2]
+    assert dataset.groups[3] != dataset.groups[7]
+    assert len(dataset.times) == ROWS - 2 and dataset.times[0] > dataset.times[1]
+    assert "who" not in [slot.column for slot in dataset.schema.slots]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {"drop": ["noize"]}, "nearest name is 'noise'"),
+        ({}, {"drop": ["noise"]}, "No column is left"),
+        ({}, {"types": {"noise": "word"}}, "must be one of"),
+        ({}, {"task": "regression"}, "row 1, column 'y'"),
+        ({"y": ["a"]}, {}, "is always 'a'"),
+        ({"t": [1, None]}, {"time": "t"}, "row 2, column 't'"),
+    ],
+)
+def test_what_cannot_be_trained_is_explained(columns, options, message):
+    with pytest.raises(InputError, match=message):
+        prepare(table(**columns), "y", **options)
