@@ -59,6 +59,10 @@ def compile_report(
     names = [slot.column for slot in dataset.schema.slots]
     importance = measure_importance(problem, trained.probes, names, seed)
     leaks = find_leaks(problem, names, [names.index(entry["column"]) for entry in importance])
+    if not problem.classes:
+        # A smooth series follows from its date; the forward score tells what that is worth.
+        dated = {column.name for column in dataset.schema.columns if column.kind == "date"}
+        leaks = [leak for leak in leaks if not dated.intersection(leak)]
     cautions += [_tell_leak(leak) for leak in leaks]
     return report | {
         "importance": importance,
@@ -72,10 +76,13 @@ def _row_notes(trained: Trained, problem: Problem, dataset: Dataset) -> list[str
     notes = []
     twins = problem.units if dataset.groups is None else find_twins(problem.matrix, problem.targets)
     if copies := int(np.count_nonzero(np.bincount(twins)[twins] > 1)):
-        notes.append(
-            f"{plural(copies, 'row')} have an identical twin; "
-            "twins are sampled, folded and counted as one group."
+        whole = (problem.units[twins] == problem.units).all()
+        treatment = (
+            "twins are sampled, folded and counted as one group"
+            if whole
+            else "they link too many groups to be kept together, so only groups are"
         )
+        notes.append(f"{plural(copies, 'row')} have an identical twin; {treatment}.")
     caps = {spec.max_rows or KINDS[spec.kind].max_rows for spec in trained.recipe.members}
     if capped := [cap for cap in caps if cap and cap < len(problem)]:
         notes.append(

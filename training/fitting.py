@@ -65,7 +65,12 @@ def fit_rules(
     rule_seed = derive_seed(seed, "rule")
     count = sum(spec.count for spec in recipe.members)
     limit = min(_RULE_ROWS, _RULE_CELLS // (count * max(problem.classes, 1)))
-    trials = [(pool, subsample(test, limit // len(trials), rule_seed)) for pool, test in trials]
+    if recipe.stack and not recipe.learns_weights and not problem.balanced:
+        # No more rows need scores than the second model would take.
+        limit = min(
+            limit, sum((spec.max_rows or limit) * spec.count for spec in recipe.stack.members)
+        )
+    trials = [(pool, subsample(test, limit // len(trials) + 1, rule_seed)) for pool, test in trials]
     weights = _learn_weights(problem, trials) if recipe.learns_weights else None
     second = recipe.stack and _fit_second(recipe.stack, problem, trials, rule_seed)
 

@@ -7,19 +7,29 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..ensemble import Ensemble
 from ..evaluation import Outcomes, observe
+from ..evaluation.wording import plural
 from .fitting import assemble, fit_ensemble
 from .members import draw_counts, fit_members, plan_members
 from .problem import Problem
 from .recipe import Recipe
-from .resampling import Split, derive_seed, enough_splits, forward_splits, splits, subsample
+from .resampling import (
+    ROWS_A_CLASS,
+    Split,
+    derive_seed,
+    enough_splits,
+    forward_splits,
+    splits,
+    subsample,
+)
 
 _OUTER_FOLDS = 5
 # A score's interval is narrow enough on this many rows, and each further fold is a whole fit.
 _ENOUGH_ROWS = 4000
 _MOST_ROWS = 100_000
-_SCORING_NANOSECONDS = 3e9
+_SCORING_NANOSECONDS = 5e8
+_NANOSECONDS_A_SCORE = 20
 _FORWARD_SHARE = 0.2
-_FORWARD_MEMBERS = 20
+_FORWARD_MEMBERS = 10
 _PROBE_MEMBERS = 20
 
 
@@ -52,13 +62,13 @@ def fit_and_score(recipe: Recipe, problem: Problem, seed: int) -> Trained:
         trained = _out_of_bag(recipe, problem, seed)
         if trained:
             return trained
-    return _out_of_fold(recipe, problem, seed)
+    return score_by_folds(recipe, problem, seed)
 
 
 def _out_of_bag(recipe: Recipe, problem: Problem, seed: int) -> Trained | None:
     jobs = plan_members(recipe.members, problem, np.arange(len(problem)), seed)
     ensemble = assemble(recipe, problem, fit_members(problem, jobs))
-    rows = _affordable(ensemble, np.arange(len(problem)), seed)
+    rows = _affordable(ensemble, problem, np.arange(len(problem)), seed)
     unseen = np.column_stack([draw_counts(problem, job)[rows] == 0 for job in jobs])
     if not unseen.any():
         return None
@@ -69,12 +79,16 @@ def _out_of_bag(recipe: Recipe, problem: Problem, seed: int) -> Trained | None:
     few = assemble(recipe, problem, [ensemble.members[number] for number in part])
     scored = unseen[:, part].any(axis=1)
     probes = (Probe(few, rows[scored], unseen[scored][:, part]),) if scored.any() else ()
-    return Trained(recipe, ensemble, outcomes, "out-of-bag", probes=probes)
+    method = "out-of-bag" if len(rows) == len(problem) else "out-of-bag, a sample of the rows"
+    return Trained(recipe, ensemble, outcomes, method, probes=probes)
 
 
-def _out_of_fold(recipe: Recipe, problem: Problem, seed: int) -> Trained:
+def score_by_folds(recipe: Recipe, problem: Problem, seed: int) -> Trained:
     rows = np.arange(len(problem))
     every = splits(problem, rows, _OUTER_FOLDS, derive_seed(seed, "score"))
+    if problem.times is not None and recipe.fits_a_rule:
+        # The rule needs forward folds of its own, within a fold's past.
+        every = [split for split in every if np.ptp(problem.times[split[0]])] or every
     used = enough_splits(problem, every, _ENOUGH_ROWS)
     parts, probes = [], []
     for number, split in enumerate(used, 1):
@@ -82,9 +96,9 @@ def _out_of_fold(recipe: Recipe, problem: Problem, seed: int) -> Trained:
         parts.append(outcomes)
         probes.append(probe)
     name = "out-of-fold" if problem.times is None else "forward in time"
-    folds = f"{len(used)} of {len(every)}" if len(used) < len(every) else len(used)
+    folds = (f"{len(used)} of " if len(used) < len(every) else "") + plural(len(every), "fold")
     ensemble = fit_ensemble(recipe, problem, rows, seed)
-    method = f"{name}, {folds} folds"
+    method = f"{name}, {folds}"
     return Trained(recipe, ensemble, Outcomes.join(parts), method, probes=tuple(probes))
 
 
@@ -101,7 +115,7 @@ def score_forward(recipe: Recipe, problem: Problem, dates: Floats, seed: int) ->
         problem, np.arange(len(problem)), dates, np.array([1 - _FORWARD_SHARE])
     )
     outcomes, probe = _score_split(lighter, problem, split, seed, "Forward in time")
-    method = f"forward in time, {len(probe.ensemble.members)} members"
+    method = f"forward in time, {plural(len(probe.ensemble.members), 'member')}"
     return Trained(lighter, probe.ensemble, outcomes, method)
 
 
@@ -110,12 +124,20 @@ def _score_split(
 ) -> tuple[Outcomes, Probe]:
     train, test = split
     ensemble = fit_ensemble(recipe, problem, train, seed, label)
-    rows = _affordable(ensemble, test, seed)
+    rows = _affordable(ensemble, problem, test, seed)
     outcomes = observe(ensemble, problem.matrix[rows], problem.targets[rows], rows=rows)
     return outcomes, Probe(ensemble, rows)
 
 
-def _affordable(ensemble: Ensemble, rows: Ints, seed: int) -> Ints:
+def _affordable(ensemble: Ensemble, problem: Problem, rows: Ints, seed: int) -> Ints:
     """A sample of the rows, when scoring them all would take long and tell little more."""
-    size = np.clip(_SCORING_NANOSECONDS / ensemble.cost, 2 * _ENOUGH_ROWS, _MOST_ROWS)
-    return subsample(rows, int(size), derive_seed(seed, "scored rows"))
+    fewest = 2.0 * _ENOUGH_ROWS
+    if len(rows) <= fewest:
+        return rows
+    if problem.classes:
+        sizes = np.bincount(problem.targets[rows].astype(np.int64))
+        rarest = sizes.min(where=sizes >= ROWS_A_CLASS, initial=len(rows))
+        fewest = max(fewest, ROWS_A_CLASS * len(rows) / rarest)
+    scores = len(ensemble.members) * max(problem.classes, 1)
+    size = max(fewest, _SCORING_NANOSECONDS / (ensemble.cost + _NANOSECONDS_A_SCORE * scores))
+    return subsample(rows, int(min(size, _MOST_ROWS)), derive_seed(seed, "scored rows"))

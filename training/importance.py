@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..engine import Program
+from ..engine import Node, Program, concat
 from .held_out import Probe
 from .problem import Problem
 from .resampling import balancing_weights, subsample
@@ -14,7 +14,7 @@ from .resampling import balancing_weights, subsample
 _REPEATS = 3
 _ROWS = (100, 1000)
 # The rows are as many as fit in this much engine time, so the report stays a small part of a run.
-_NANOSECONDS = 1e8
+_NANOSECONDS = 5e7
 _MOST_COLUMNS = 200
 
 
@@ -33,7 +33,8 @@ def measure_importance(
         slots.setdefault(name, []).append(slot)
     if not probes or len(slots) > _MOST_COLUMNS:
         return []
-    size = np.clip(_NANOSECONDS / (probes[0].ensemble.cost * len(slots) * _REPEATS), *_ROWS)
+    cost = Program([_answering(probes[0])], probes[0].ensemble.width).cost
+    size = np.clip(_NANOSECONDS / (cost * len(slots) * _REPEATS), *_ROWS)
     rng = np.random.default_rng(seed)
     losses, scored = [], []
     for probe in probes:
@@ -58,15 +59,11 @@ def _losses(
 ) -> Floats:
     """Column by repeat by row: 1 if wrong, or the squared error. Before them comes no shuffle."""
     ensemble, rows = probe.ensemble, probe.rows[picked]
-    rule = ensemble.rules[ensemble.default]
-    if probe.unseen is None:
-        nodes, shares = [rule.scores], np.ones((len(rows), 1))
-    else:
-        assert rule.addends is not None
-        nodes = list(rule.addends)
-        shares = probe.unseen[picked] * (1.0 if rule.weights is None else np.array(rule.weights))
+    program = Program([_answering(probe)], ensemble.width)
+    shares = np.ones((len(rows), 1))
+    if probe.unseen is not None:
+        shares = probe.unseen[picked] * np.asarray(ensemble.rule().weights)
         shares /= shares.sum(axis=1, keepdims=True)
-    program = Program(nodes, ensemble.width)
     matrix, targets = problem.matrix[rows], problem.targets[rows]
     # Values come from the whole table: a period or a few groups may hardly vary in a column.
     donors = problem.matrix[rng.integers(len(problem), size=(_REPEATS, len(rows)))]
@@ -75,9 +72,14 @@ def _losses(
     for slots in [[], *columns]:
         shuffled = np.tile(matrix, (_REPEATS, 1, 1))
         shuffled[:, :, slots] = donors[:, :, slots]
-        outputs = np.array(program(shuffled.reshape(-1, ensemble.width)))
-        outputs = outputs.reshape(len(nodes), _REPEATS, len(rows), -1)
-        scores = np.einsum("mprc,rm->prc", outputs, shares)
+        [outputs] = program(shuffled.reshape(-1, ensemble.width))
+        scores = (shares[:, None] @ outputs.reshape(_REPEATS, *shares.shape, -1))[:, :, 0]
         wrong = scores.argmax(axis=2) != targets
         losses.append(wrong if problem.classes else (scores[:, :, 0] - targets) ** 2)
     return np.array(losses, np.float64)
+
+
+def _answering(probe: Probe) -> Node:
+    """The default rule's scores, or for a bag its members' parts in them, side by side."""
+    rule = probe.ensemble.rule()
+    return rule.scores if probe.unseen is None else concat(*rule.addends or ())

@@ -42,11 +42,11 @@ def find_leaks(
         steps = problem.classes - 1 if classify else np.ptp(targets)
         return bool(_differences(ordered, classify).sum() - min(steps, apart / 4) <= limit)
 
-    singles = [slot for slot in range(len(names)) if tells(matrix[:, slot])]
-    if singles:
-        return list(dict.fromkeys((names[slot],) for slot in singles))
-    numbers = [slot for slot, count in enumerate(problem.categories) if not count][:_MOST_COLUMNS]
-    pairs = {tuple(sorted(pair)) for pair in combinations(suspects[:_PAIRS], 2)}
+    singles = dict.fromkeys(name for slot, name in enumerate(names) if tells(matrix[:, slot]))
+    others = [slot for slot, name in enumerate(names) if name not in singles]
+    numbers = [slot for slot in others if not problem.categories[slot]][:_MOST_COLUMNS]
+    leading = [slot for slot in suspects if names[slot] not in singles][:_PAIRS]
+    pairs = set(combinations(sorted(leading), 2))
     for values, goal in _spaces(matrix[:, numbers], targets, classify):
         pairs |= {(numbers[a], numbers[b]) for a, b in _best_linear_pairs(values, goal)}
     found = [
@@ -54,7 +54,7 @@ def find_leaks(
         for pair in sorted(pairs)
         if any(map(tells, _combine(matrix[:, pair], targets, classify)))
     ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*((name,) for name in singles), *found]))
 
 
 def _differences(targets: Floats, classify: bool) -> Floats:

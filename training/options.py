@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..errors import InputError
+from ..tables import Table, match_names
 from .recipe import MAX_MEMBERS, RuleName, describe_error
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
@@ -64,6 +65,15 @@ def parse_options(given: Mapping[str, Any], inherited: Mapping[str, Any]) -> Opt
     }
     fields = {**inherited, **new.model_dump(exclude_unset=True), "types": old.types | new.types}
     return _validate(fields | {key: tuple(dict.fromkeys(names)) for key, names in merged.items()})
+
+
+def still_valid(remembered: Mapping[str, Any], table: Table) -> dict[str, Any]:
+    """An earlier run's options, without the overrides of columns that this table lacks."""
+    overridden = [*remembered["drop"], *remembered["keep"], *remembered["types"]]
+    present = {name for name in overridden if match_names([name], table.names)[0]}
+    lists = {key: [name for name in remembered[key] if name in present] for key in ("drop", "keep")}
+    types = {name: kind for name, kind in remembered["types"].items() if name in present}
+    return {**remembered, **lists, "types": types}
 
 
 def _validate(fields: Mapping[str, Any]) -> Options:

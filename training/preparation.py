@@ -1,6 +1,7 @@
 """What stands between the encoded table and a member, fitted on that member's own rows."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,23 +24,28 @@ class Prepared:
     """The inputs to fit on."""
 
 
+# What trees read does not depend on their sample, so it is worked out once for each table.
+_TREE_INPUTS: WeakKeyDictionary[Problem, dict[bool, Prepared]] = WeakKeyDictionary()
+
+
 def prepare(problem: Problem, rows: Ints, view: View, scaled: bool) -> Prepared:
-    matrix = problem.matrix[rows]
     if view == "tree":
-        plain = _tree_columns(matrix, problem.categories, scaled)
+        known = _TREE_INPUTS.setdefault(problem, {})
+        if scaled not in known:
+            known[scaled] = _tree_inputs(problem.matrix, problem.categories, scaled)
+        node, matrix = known[scaled].node, known[scaled].matrix.take(rows, axis=0)
     else:
-        plain = _dense_columns(matrix, problem.categories, scaled)
-    parts = [plain] if plain else []
-    blocks = [run(plain, matrix)] if plain else []
+        matrix = problem.matrix.take(rows, axis=0)
+        node = _dense_columns(matrix, problem.categories, scaled)
+        matrix = run(node, matrix)
+    if max(problem.categories) <= FEW_CATEGORIES:
+        return Prepared(node, matrix)
+    parts, blocks = [node] if node else [], [matrix]
     for slot, count in enumerate(problem.categories):
         if count > FEW_CATEGORIES:
             lookup, cross_fitted = category_effects(problem, rows, slot)
             parts.append(chain(columns([slot]), lookup))
             blocks.append(cross_fitted)
-    if not parts:
-        return Prepared(None, matrix)
-    if len(parts) == 1:
-        return Prepared(parts[0], blocks[0])
     return Prepared(concat(*parts), np.hstack(blocks))
 
 
@@ -59,7 +65,7 @@ def too_fine_for_trees(values: Floats) -> Bools:
     return fine
 
 
-def _tree_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> Node | None:
+def _tree_inputs(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> Prepared:
     """Numbers as they are and categories by index, with an unseen category as missing."""
     numbers = [slot for slot, count in enumerate(categories) if count == 0]
     values = matrix[:, numbers] if any(categories) else matrix
@@ -70,7 +76,7 @@ def _tree_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> 
         widened = scale(np.where(fine, low, 0), np.where(fine, high - low, 1))
         parts.append(chain(columns(numbers), widened))
     elif not any(categories):
-        return None
+        return Prepared(None, matrix)
     elif numbers:
         parts.append(columns(numbers))
     for slot, count in enumerate(categories):
@@ -78,7 +84,10 @@ def _tree_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> 
             codes = np.arange(count, dtype=np.float64)
             lookup = encode(codes, np.zeros(count + 2, np.int64), [*codes, np.nan, np.nan], 1)
             parts.append(chain(columns([slot]), lookup))
-    return concat(*parts) if parts else None
+    if not parts:
+        return Prepared(None, matrix[:, :0])
+    node = concat(*parts)
+    return Prepared(node, run(node, matrix))
 
 
 def _dense_columns(matrix: Floats, categories: tuple[int, ...], scaled: bool) -> Node:

@@ -13,7 +13,8 @@ Split = tuple[Ints, Ints]
 
 # A class with fewer rows than this does not set the size of a balanced sample.
 _SMALLEST_BALANCED_CLASS = 10
-_ROWS_A_CLASS = 50
+# A class's recall means something from about this many scored rows.
+ROWS_A_CLASS = 50
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
@@ -127,6 +128,6 @@ def enough_splits(problem: Problem, every: list[Split], wanted: int) -> list[Spl
     counts = np.array([np.bincount(labels[test], minlength=problem.classes) for _, test in every])
     seen = np.cumsum(counts[::-1], axis=0)
     # A class too rare ever to reach the mark is no reason to fit every fold.
-    marks = np.where(seen[-1] >= _ROWS_A_CLASS, _ROWS_A_CLASS, 0)
+    marks = np.where(seen[-1] >= ROWS_A_CLASS, ROWS_A_CLASS, 0)
     enough = (seen.sum(axis=1) >= wanted) & (seen >= marks).all(axis=1)
     return every[-1 - int(enough.argmax()) :] if enough.any() else every

@@ -16,7 +16,7 @@ from .auto.search import search
 from .findings import compile_report
 from .held_out import Trained, fit_and_score
 from .inference import Dataset, prepare
-from .options import Options, parse_options
+from .options import Options, parse_options, still_valid
 from .problem import Problem
 from .pruning import prune
 from .recipe import Recipe, adjust, check_task, load_recipe, parse_recipe
@@ -54,12 +54,14 @@ def train(
         raise InputError("--like needs a model that was trained here; this one was imported")
     plan = _choose_recipe(recipe, former)
     plan = plan and adjust(plan, members=options.members, rule=options.rule)
-    inherited = parse_options(
-        plan.columns.model_dump() if plan else {}, former.provenance["options"] if former else {}
-    )
-    options = parse_options(given, inherited.to_remember())
+    if plan and options.time_limit:
+        raise InputError("--time-limit is for the recipe auto; --members shortens a bag")
 
     table = read_table(data, **options.reading)
+    inherited = still_valid(former.provenance["options"], table) if former else {}
+    if plan:
+        inherited = parse_options(plan.columns.model_dump(), inherited).to_remember()
+    options = parse_options(given, inherited)
     dataset = _prepare(table, target, options, former)
     if plan:
         check_task(plan, classify=bool(dataset.schema.target.classes))

@@ -10,6 +10,8 @@ from ..arrays import Floats, Ints
 _FEWEST_PATTERNS = 20
 # Rows are copies when they repeat this many times more often than chance would have it.
 _BEYOND_CHANCE = 10
+# The share of all rows that twins may add to the largest group.
+_MOST_CHAINED = 0.25
 
 
 def find_twins(matrix: Floats, targets: Floats) -> Ints:
@@ -38,13 +40,17 @@ def find_twins(matrix: Floats, targets: Floats) -> Ints:
 
 
 def join_units(twins: Ints, groups: Ints | None) -> Ints:
-    """Codes under which both twins and groups stay whole."""
+    """Codes under which both twins and groups stay whole, or the groups alone.
+
+    A row that many groups have, such as all zeros, would chain them into one that cannot be split.
+    """
     if groups is None:
         return twins
     size = len(twins)
     links = coo_array((np.ones(size), (twins, size + groups)), (size + groups.max() + 1,) * 2)
-    components: Ints = connected_components(links, directed=False)[1].astype(np.int64)
-    return components[twins]
+    units: Ints = connected_components(links, directed=False)[1].astype(np.int64)[twins]
+    chained = np.bincount(units).max() - np.bincount(groups).max()
+    return groups if chained > _MOST_CHAINED * size else units
 
 
 def _hash_rows(matrix: Floats) -> Ints:

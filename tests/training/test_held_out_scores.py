@@ -58,6 +58,15 @@ def test_identical_rows_are_never_on_both_sides_of_a_score(options):
     assert any("800 rows have an identical twin" in note for note in model.report["notes"])
 
 
+def test_a_row_that_every_group_has_does_not_merge_the_groups():
+    table = patients()
+    for column in range(5):
+        table[f"x{column}"][::10] = 0.0
+    model = train(table, "y", group="patient", recipe=TREES)
+    assert model.report["evaluation"]["rows"]["groups"] > 80
+    assert any("link too many groups" in note for note in model.report["notes"])
+
+
 def test_rows_that_coincide_in_a_coarse_table_are_not_twins():
     rng = np.random.default_rng(0)
     shop = rng.integers(30, size=600)
@@ -76,6 +85,13 @@ def test_dated_rows_also_get_a_forward_score():
     assert report["forward"]["rows"]["scored"] == 160
     assert report["forward"]["metrics"]["rmse"] > 3 * report["evaluation"]["metrics"]["rmse"]
     assert any("--time" in note for note in report["notes"])
+    assert report["leaks"] == []
+
+
+def test_a_stack_can_be_scored_forward_over_a_few_periods():
+    table = table_of(noise(90), noise(90)[:, 0], year=np.repeat([2021, 2022, 2023], 30))
+    model = train(table, "y", recipe="knn-svr-stack", time="year")
+    assert model.report["evaluation"]["rows"]["scored"] == 30
 
 
 @pytest.mark.parametrize("recipe", [TREES, MIXED_STACK])

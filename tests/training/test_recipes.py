@@ -42,10 +42,11 @@ def test_a_faulty_recipe_is_refused_with_the_place_and_the_cause(tmp_path, text,
     [
         ({"recipe": "bagged-tree"}, "no recipe 'bagged-tree'.*bagged-trees"),
         ({"recipe": "knn-svr-stack", "members": 3}, "size of a bag"),
+        ({"recipe": "bagged-trees", "time_limit": 5}, "--time-limit is for the recipe auto"),
         ({"seed": -1}, "option seed"),
         ({"jobs": 0}, "option jobs"),
         ({"membres": 3}, "option membres: there is no such setting"),
-        ({"balanced": True}, "--balanced is for classification"),
+        ({"recipe": "bagged-trees", "balanced": True}, "--balanced is for classification"),
     ],
 )
 def test_a_faulty_option_is_refused(options, message):

@@ -55,6 +55,12 @@ def test_like_reuses_the_name_target_recipe_and_options(cli, write):
     assert new.schema.columns[2].kind == "ignored"
 
 
+def test_like_does_not_miss_a_column_that_was_dropped_anyway(cli, write):
+    cli("train", write("churn.csv", **customers(0)), "--target", "left", *QUICK, "--drop", "other")
+    later = {name: column for name, column in customers(1).items() if name != "other"}
+    assert "Stored churn:2" in cli("train", write("june.csv", **later), "--like", "churn").stdout
+
+
 def test_a_new_version_keeps_the_column_order_that_callers_use(cli, write):
     cli("train", write("churn.csv", **customers(0)), "--target", "left", *QUICK)
     reordered = write("june.csv", **dict(reversed(customers(1).items())))
