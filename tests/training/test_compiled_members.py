@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import ensemble, linear_model
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -95,6 +96,15 @@ def test_exponential_boosting_keeps_its_own_link():
     estimator = ensemble.GradientBoostingClassifier(loss="exponential", n_estimators=5)
     fit(estimator, rows, targets)
     assert_close(answers(estimator, rows, 2)[1], estimator.predict_proba(rows), estimator)
+
+
+@pytest.mark.parametrize("inner", [SVC(), DecisionTreeClassifier(max_depth=2)], ids=repr)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_temperature_scaling_gives_the_original_probabilities(inner, classes):
+    # Not among the generated estimators: with labels other than 0, 1, …, its fit sometimes fails.
+    rows, targets = zoo.numbers(0, classes)
+    estimator = CalibratedClassifierCV(inner, method="temperature", cv=2).fit(rows, targets)
+    assert_close(answers(estimator, rows, classes)[1], estimator.predict_proba(rows), estimator)
 
 
 def test_a_member_reads_what_is_chained_before_it():

@@ -86,7 +86,7 @@ CLASSIFIERS = {
     "calibrated": made(
         CalibratedClassifierCV,
         estimator=made(svm.SVC) | made(ensemble.RandomForestClassifier, n_estimators=3),
-        method=["sigmoid", "isotonic", "temperature"],
+        method=["sigmoid", "isotonic"],
         ensemble=[True, False],
         cv=2,
     ),
