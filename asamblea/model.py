@@ -112,7 +112,7 @@ class Model:
     def answer(self, matrix: Floats, question: Question = PREDICT) -> Answer:
         """Answer for rows that the schema has encoded."""
         decode = self.schema.target.decode
-        if question == PREDICT:
+        if question is PREDICT or question == PREDICT:
             return Answer(self.ensemble.default, decode(self.ensemble.predict(matrix)))
         answer = self.ensemble.answer(matrix, self.resolve(question))
         answer.predictions = decode(answer.predictions)
