@@ -47,8 +47,12 @@ class Conformal:
         return np.column_stack((values - reach, values + reach))
 
     def sets(self, probabilities: Floats, coverage: float) -> Bools:
-        """Which classes (row × class) are likely enough to be in each row's set."""
-        return 1.0 - probabilities <= self.bound(coverage)
+        """Which classes (row × class) are likely enough to be in each row's set.
+
+        A class that reaches the coverage on its own is always in. On an easy table the bound alone
+        would hit its level by leaving out answers that are all but certain.
+        """
+        return 1.0 - probabilities <= max(self.bound(coverage), 1.0 - coverage)
 
 
 def rows_needed(coverage: float) -> int:

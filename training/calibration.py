@@ -4,6 +4,8 @@ Every class's score goes through the same rising curve, and then a softmax. So t
 classes is kept, and the predicted one is always the likeliest.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arrays import Floats, Ints
@@ -23,10 +25,17 @@ _LEAD = 1e-3
 _CELLS, _FEWEST_ROWS = 40_000, 2000
 
 
+class Calibrated(NamedTuple):
+    node: Node
+    served: Floats
+    """The rows' probabilities under that node."""
+    cross_fitted: Floats
+    """Each row's under a calibration that was fitted without its fold."""
+
+
 def fit_calibration(
     rule: Rule, outcome: RuleOutcome, labels: Ints, folds: list[Split], balanced: bool
-) -> tuple[Node, Floats]:
-    """The rule's calibration, and each row's probabilities from one fitted without its fold."""
+) -> Calibrated:
     classes = outcome.scores.shape[1]
     inputs = outcome.scores
     if rule.choice is not None:
@@ -53,7 +62,8 @@ def fit_calibration(
     for others, own in folds:
         weights = fit(np.flatnonzero(np.isin(sample, others)), overall)
         probabilities[own] = run(as_node(weights), inputs[own])
-    return as_node(overall), probabilities
+    node = as_node(overall)
+    return Calibrated(node, run(node, inputs), probabilities)
 
 
 def _shares(rule: Rule, classes: int) -> Node:

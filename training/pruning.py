@@ -10,10 +10,9 @@ from .. import rules
 from ..arrays import Floats
 from ..ensemble import Ensemble, Member
 from ..errors import InputError
-from ..evaluation import RuleOutcome
-from ..evaluation.metrics import score
+from ..evaluation.tallies import tally, tally_metrics
 from ..evaluation.wording import NAMES, figure, plural
-from .held_out import Trained, fit_and_score
+from .held_out import Trained, fit_and_score, score_by_folds
 from .problem import Problem
 from .recipe import MemberSpec, Recipe
 
@@ -22,6 +21,8 @@ Timer = Callable[[Ensemble, Floats], float]
 _TIMED_ROWS = 41
 # Each try aims a little under the limit, since time does not fall quite as fast as the members.
 _AIM = 0.9
+# Out of bag only a third of the members answer a row, which is unfair to a small bag.
+_FEW_MEMBERS = 30
 
 
 def milliseconds(ensemble: Ensemble, matrix: Floats) -> float:
@@ -43,20 +44,23 @@ def together(members: Sequence[Member], problem: Problem) -> Ensemble:
 def prune(
     whole: Trained, problem: Problem, limit: float, seed: int, timer: Timer = milliseconds
 ) -> Trained:
-    """Shrinks the recipe, then fits and scores it anew, so that its report and rules are its own."""
+    """Shrinks the recipe, then fits and scores it anew, so its report and rules are its own."""
     trained = whole
     while (taken := timer(trained.ensemble, problem.matrix)) > limit:
         smaller = _shrink(trained, problem, taken, _AIM * limit, timer)
         if smaller == trained.recipe:
             raise too_slow(limit, taken)
-        trained = fit_and_score(smaller, problem, seed)
+        few = sum(spec.count for spec in smaller.members) < _FEW_MEMBERS
+        trained = (score_by_folds if few else fit_and_score)(smaller, problem, seed)
     note = tell_latency(limit, taken, len(trained.ensemble.members))
     if trained is not whole:
+        _, *shared = np.intersect1d(whole.outcomes.rows, trained.outcomes.rows, return_indices=True)
         before, after = (
-            (each.outcomes.rules[each.ensemble.default], each.outcomes.targets)
-            for each in (whole, trained)
+            each.outcomes.rules[each.ensemble.default].predictions[rows]
+            for each, rows in zip((whole, trained), shared, strict=True)
         )
-        note += tell_cost(len(whole.ensemble.members), before, after, problem)
+        targets = whole.outcomes.targets[shared[0]]
+        note += tell_cost(len(whole.ensemble.members), before, after, targets, problem)
     return replace(trained, notes=(*trained.notes, note))
 
 
@@ -111,12 +115,10 @@ def tell_latency(limit: float, taken: float, members: int) -> str:
 
 
 def tell_cost(
-    members: int,
-    before: tuple[RuleOutcome, Floats],
-    after: tuple[RuleOutcome, Floats],
-    problem: Problem,
+    members: int, before: Floats, after: Floats, targets: Floats, problem: Problem
 ) -> str:
-    """`before` and `after` are held-out answers and their targets, without and with pruning."""
+    """`before` and `after` are predictions for the same held-out rows, without and with pruning."""
     metric = "macro_recall" if problem.balanced else "accuracy" if problem.classes else "rmse"
-    old, new = (figure(score(*each, problem.classes).values[metric]) for each in (before, after))
+    counts = tally(np.array([before, after]), targets, problem.classes)
+    old, new = (figure(float(value)) for value in tally_metrics(counts, targets)[metric])
     return f" Pruning from {members:,} took held-out {NAMES[metric]} from {old} to {new}."

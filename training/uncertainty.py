@@ -57,20 +57,24 @@ def calibrate(
 
     rules, answers = dict(ensemble.rules), {}
     for name, outcome in outcomes.rules.items():
-        rule = rules[name]
+        rule, reported = rules[name], outcome.probabilities
         if ensemble.classes:
             labels = truth.astype(np.int64)
-            if name not in keep or outcome.probabilities is None:
-                calibration, fitted = fit_calibration(rule, outcome, labels, folds, balanced)
-                rule = replace(rule, calibration=calibration)
-                outcome = replace(outcome, probabilities=fitted)
+            if name not in keep or reported is None:
+                node, served, reported = fit_calibration(rule, outcome, labels, folds, balanced)
+                # Sets use one calibration throughout, so that rows with equal scores stay tied.
+                rule, outcome = (
+                    replace(rule, calibration=node),
+                    replace(outcome, probabilities=served),
+                )
             assert outcome.probabilities is not None
             # A label that the model never saw is in no set.
             residuals = 1 - outcome.probabilities[np.arange(len(labels)), labels] * (labels >= 0)
         else:
             residuals = abs(truth - outcome.predictions) / hard
         rules[name] = replace(rule, conformal=Conformal(np.sort(residuals), difficulty))
-        answers[name] = replace(outcome, regions=_regions(outcome, residuals, hard, folds))
+        regions = _regions(outcome, residuals, hard, folds)
+        answers[name] = replace(outcome, probabilities=reported, regions=regions)
     return replace(ensemble, rules=rules), replace(outcomes, rules=answers)
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import AbstractContextManager, nullcontext
 
-from joblib import parallel_config
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from .. import engine, evaluation
 from .learners import network
@@ -16,9 +16,14 @@ _FEWEST_SECONDS = 12
 
 
 def warm() -> None:
-    """Loads every kernel that a run uses, so that no timed fit waits for one."""
-    engine.warm()
+    """Starts the workers and loads every kernel, so that no timed fit waits for either."""
     evaluation.warm()
+    _warm_fitting()
+    Parallel(prefer="threads")(delayed(_warm_fitting)() for _ in range(effective_n_jobs(None)))
+
+
+def _warm_fitting() -> None:
+    engine.warm()
     network.warm()
 
 
@@ -35,5 +40,4 @@ def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer hears Ctrl-C, and ends its workers
     os.environ["ASAMBLEA_THREADS"] = "1"
     ignore_solver_warnings()
-    engine.warm()
-    network.warm()
+    _warm_fitting()

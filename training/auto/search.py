@@ -80,10 +80,9 @@ def _conclude(found: Exploration, options: Options) -> Trained:
         note = tell_latency(options.latency, taken, len(chosen))
         best = chooser.final(limits.but_latency)
         if not choice.matches(best):
-            before = nested_outcome(evidence, chooser.nested(limits.but_latency))
-            after = nested_outcome(evidence, nested)
-            targets = outcomes.targets
-            note += tell_cost(len(best.members), (before, targets), (after, targets), problem)
+            before = nested_outcome(evidence, chooser.nested(limits.but_latency)).predictions
+            after = outcomes.rules[ensemble.default].predictions
+            note += tell_cost(len(best.members), before, after, outcomes.targets, problem)
         notes.append(note)
     method = "out-of-fold" if problem.times is None else "forward in time"
     probes = (Probe(by_fold[-1], folds.held[-1]),)

@@ -92,7 +92,7 @@ Load = Callable[[Ints, bool], float]
 
 
 def choose(evidence: Evidence, load: Load, stack: bool | None, seed: int) -> Choice:
-    """The best choice that fits. With `stack` None, a stack must win on rows that it did not see."""
+    """The best choice that fits. With `stack` None, a stack must win on held-out rows."""
     alone = np.array([load(np.array([place]), False) for place in range(len(evidence.scores))])
     pool = np.flatnonzero(alone <= max(1.0, alone.min()))
     weighted = weigh(evidence, pool)

@@ -1,0 +1,112 @@
+import time
+
+import numpy as np
+import pytest
+from quick_auto import quick_auto
+from small_runs import noise, score, table_of
+
+from asamblea.errors import InputError
+from asamblea.training import train
+
+MATRIX, NEW = noise(150), noise(200, seed=1)
+
+
+def curve(matrix):
+    return matrix[:, 0] * matrix[:, 1] + matrix[:, 2]
+
+
+VALUES = table_of(MATRIX, curve(MATRIX) + 0.2 * noise(150, 1, seed=2)[:, 0])
+LABELS = table_of(
+    MATRIX, np.array(["low", "middle", "high"])[np.digitize(curve(MATRIX), [-0.5, 0.5])]
+)
+
+
+def notes(model):
+    return " ".join(model.report["notes"])
+
+
+def digests(model):
+    return [(member.id, member.scores.digest) for member in model.ensemble.members]
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return quick_auto(VALUES)
+
+
+def test_auto_is_the_default_and_learns_what_a_line_cannot(regressor):
+    assert np.std(regressor.predict(NEW) - curve(NEW)) < 0.4 * np.std(curve(NEW))
+    assert "nested selection" in regressor.report["evaluation"]["method"]
+    assert "cut the search short" not in notes(regressor)
+
+
+def test_members_that_add_nothing_are_dropped(regressor):
+    assert 1 <= len(regressor.ensemble.members) <= 5
+    assert (regressor.ensemble.rule("weighted").weights > 0).all()
+
+
+def test_the_recorded_recipe_retrains_the_same_model(regressor):
+    again = train(VALUES, like=regressor, jobs=2)
+    assert digests(again) == digests(regressor)
+    assert (again.predict(NEW) == regressor.predict(NEW)).all()
+
+
+def test_a_recorded_stack_retrains_the_same_model():
+    model = quick_auto(LABELS, rule="stack", seed=3)
+    again = train(LABELS, "y", recipe=model.provenance["recipe"], seed=3)
+    assert model.ensemble.default == "stack"
+    assert again.ensemble.rule().scores.digest == model.ensemble.rule().scores.digest
+    assert (model.predict(NEW) == np.array(model.classes)[model.predict_proba(NEW).argmax(1)]).all()
+
+
+def test_two_processes_find_the_same_model_as_one(regressor):
+    assert digests(quick_auto(VALUES, jobs=2)) == digests(regressor)
+
+
+def test_a_search_with_no_time_left_still_gives_a_model_and_says_so():
+    model = train(VALUES, "y", time_limit=5, started=time.monotonic() - 100)
+    assert "The time limit of 5 s cut the search short (no time for boosting-small" in notes(model)
+    assert score(model, "r2") > 0.1
+    assert digests(train(VALUES, like=model)) == digests(model)
+
+
+def test_shuffled_labels_score_near_chance():
+    model = quick_auto(table_of(noise(300), np.random.default_rng(1).permutation(300) % 2))
+    evaluation = model.report["evaluation"]
+    scored = [*evaluation["rules"].values(), *(each["metrics"] for each in evaluation["members"])]
+    assert all(abs(metrics["accuracy"] - 0.5) < 0.09 for metrics in scored)
+    assert score(model, "log_loss") > np.log(2) - 0.02
+
+
+def test_groups_stay_whole_so_that_recognising_a_patient_earns_nothing():
+    patient = np.repeat(np.arange(60), 4)
+    matrix = noise(60)[patient] + 0.01 * noise(240, seed=1)
+    labels = np.random.default_rng(2).permutation(60)[patient] % 2
+    model = quick_auto(table_of(matrix, labels, patient=patient), group="patient")
+    assert score(model, "accuracy") < 0.7
+
+
+def test_with_time_no_row_is_scored_by_members_that_saw_its_future():
+    walk = noise(150, 1)[:, 0].cumsum()
+    table = {"day": np.arange(150) // 2, "other": MATRIX[:, 1], "y": walk}
+    model = quick_auto(table, time="day", keep="day")
+    assert model.report["evaluation"]["method"].startswith("forward in time")
+    assert score(model, "rmse") > 2 * np.std(np.diff(walk))
+
+
+def test_members_and_latency_bound_the_choice():
+    model = quick_auto(LABELS, members=1, latency=1e6)
+    assert len(model.ensemble.members) == 1
+    assert "For --latency 1e+06 ms" in notes(model)
+
+
+@pytest.mark.parametrize("targets", [[0, 1, 0, 1, 2], [0.5, 1.5, 2.25]])
+def test_a_handful_of_rows_is_enough(targets):
+    model = quick_auto(table_of(MATRIX[: len(targets)], targets))
+    assert len(model.predict(NEW)) == len(NEW)
+    assert model.report["evaluation"]["rows"]["scored"] == len(targets)
+
+
+def test_a_rule_of_the_other_task_is_refused():
+    with pytest.raises(InputError, match="rule 'vote' is not for regression"):
+        quick_auto(VALUES, rule="vote")

@@ -1,0 +1,86 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from small_runs import noise, problem_of
+
+from asamblea.training.auto.budget import Budget
+from asamblea.training.auto.scoring import nest, nested_outcome
+from asamblea.training.auto.selection import Evidence, choose
+from asamblea.training.auto.trials import Folds, Tried
+from asamblea.training.recipe import MemberSpec
+
+
+def evidence_of(scores, targets, classes=0, **more):
+    return Evidence(problem_of(np.empty((len(targets), 0)), targets, classes, **more), scores)
+
+
+def unlimited(members, stacked):
+    return 0.0
+
+
+def pick(evidence, load=unlimited):
+    return choose(evidence, load, None, 0)
+
+
+def guesses(*spreads, rows=2000):
+    targets = noise(rows, 1)[:, 0]
+    scores = targets + noise(rows, len(spreads), seed=1).T * np.array(spreads)[:, None]
+    return evidence_of(scores[:, :, None], targets)
+
+
+def test_weights_follow_precision_and_a_useless_member_is_dropped():
+    choice = pick(guesses(0.02, 5.0, 0.01))
+    assert choice.members.tolist() == [2, 0] and not choice.stacked
+    assert choice.weights / choice.weights.sum() == pytest.approx([0.8, 0.2], abs=0.04)
+
+
+def test_a_limit_removes_the_member_that_costs_most_for_its_weight():
+    costs = np.array([0.9, 0.3, 0.3, 2.0])
+    choice = pick(guesses(0.02, 0.02, 0.02, 0.001), lambda members, _: costs[members].sum())
+    assert sorted(choice.members) == [1, 2]
+
+
+def test_a_stack_is_chosen_where_members_hold_separate_evidence():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=1500)
+    hints = np.eye(3)[labels] + rng.normal(size=(3, 1500, 3))
+    choice = pick(evidence_of(softmax(hints, axis=2), labels, 3))
+    assert choice.stacked
+    assert choice.weights == pytest.approx([1, 1, 1], abs=0.15)  # Bayes' rule
+
+
+def test_the_luckiest_of_many_guessers_scores_at_chance_when_nested():
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(200) % 2
+    evidence = evidence_of(rng.dirichlet([1, 1], (500, 200)), labels, 2)
+    assert np.mean(pick(evidence).answer(evidence.scores).argmax(axis=1) == labels) > 0.7
+    nested = nested_outcome(evidence, nest(evidence, pick, 0))
+    assert np.mean(nested.predictions == labels) == pytest.approx(0.5, abs=0.1)
+
+
+def test_with_time_each_choice_is_made_on_earlier_rows():
+    plain = guesses(0.1, 0.1, rows=100)
+    evidence = replace(plain, rows=replace(plain.rows, times=np.arange(100.0)))
+    latest = []
+    nested = nest(evidence, lambda part: latest.append(part.rows.times.max()) or pick(part), 0)
+    assert all(seen < rows.min() for seen, (_, rows) in zip(latest, nested, strict=True))
+
+
+def test_a_slower_machine_or_a_larger_table_gets_fewer_rows_a_member():
+    def rows_allowed(rows, slowness):
+        matrix = noise(rows, 10)
+        folds = Folds(problem_of(matrix, matrix[:, 0]), 0)
+        budget = Budget(folds, 60, time.monotonic(), workers=2, dated=False)
+        spec = MemberSpec(kind="network", name="network")
+        one_fold = budget.trying([spec]) / -(-len(folds.splits) // 2)
+        budget.record(Tried(spec, [], np.empty(0), np.empty(0), slowness * one_fold))
+        allowed = budget.fit_within(spec, share=0.12, seconds=30)
+        assert budget.trying([allowed]) + budget.finishing([allowed], stacked=False) <= 30
+        return allowed.max_rows or rows
+
+    assert rows_allowed(9000, 1) == 9000
+    assert rows_allowed(9000, 30) < 3000
+    assert 10_000 < rows_allowed(150_000, 1) < 100_000

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from small_runs import MIXED_STACK, SVMS, TREES, noise, table_of
+
+from asamblea.conformal import Conformal
+from asamblea.engine import columns, run
+from asamblea.ensemble import Question, Rule
+from asamblea.errors import InputError
+from asamblea.evaluation import RuleOutcome
+from asamblea.training import train
+from asamblea.training.calibration import fit_calibration
+
+FOREST = {"members": [{"kind": "tree", "count": 60}]}
+SVM_ON_TOP = MIXED_STACK | {"rule": "stack", "stack": {"members": [{"kind": "svm"}]}}
+
+
+def noisy_classes(rows, seed, classes=2):
+    """Labels drawn from known probabilities."""
+    matrix = noise(rows, 4, seed)
+    odds = np.exp(1.5 * matrix[:, :classes])
+    truth = odds / odds.sum(axis=1, keepdims=True)
+    drawn = np.random.default_rng(seed + 100).random((rows, 1))
+    return matrix, (drawn > truth.cumsum(axis=1)).sum(axis=1), truth
+
+
+def uneven_noise(rows, seed):
+    matrix = noise(rows, 3, seed)
+    spread = np.where(matrix[:, 1] > 0, 2.0, 0.3)
+    return matrix, 3 * matrix[:, 0] + spread * noise(rows, 1, seed + 100)[:, 0]
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    recipe = {"members": [{"kind": "tree", "count": 40, "params": {"min_samples_leaf": 5}}]}
+    return train(table_of(*uneven_noise(1500, 0)), "y", recipe=recipe)
+
+
+@pytest.mark.parametrize("recipe", [FOREST, SVMS], ids=["trees", "svms"])
+def test_stated_probabilities_match_how_often_the_label_is_right(recipe):
+    model = train(table_of(*noisy_classes(1200, 0)[:2]), "y", recipe=recipe)
+    matrix, _, truth = noisy_classes(4000, 1)
+    for rule in model.ensemble.rules:
+        stated = model.answer(matrix, Question(rule, probabilities=True)).probabilities
+        sure = stated.max(axis=1)
+        right = truth[np.arange(len(truth)), stated.argmax(axis=1)]
+        for half in np.array_split(np.argsort(sure, kind="stable"), 2):
+            assert sure[half].mean() == pytest.approx(right[half].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("recipe", [TREES, SVMS, SVM_ON_TOP], ids=["trees", "svms", "stack"])
+def test_the_predicted_class_is_always_the_likeliest(recipe):
+    model = train(table_of(*noisy_classes(200, 0, classes=4)[:2]), "y", recipe=recipe)
+    matrix = 2 * noise(3000, 4, seed=1)
+    for rule in model.ensemble.rules:
+        answer = model.answer(matrix, Question(rule, probabilities=True))
+        assert answer.probabilities.sum(axis=1) == pytest.approx(1)
+        assert (answer.probabilities.argmax(axis=1) == answer.predictions).all()
+
+
+def test_a_class_chosen_against_the_margins_is_still_the_likeliest():
+    rng = np.random.default_rng(0)
+    margins, chosen = rng.uniform(-1, 1, (300, 4)).round(1), rng.integers(4, size=300)
+    rule = Rule("stack", "margin", columns(range(4)), choice=columns([4]))
+    outcome = RuleOutcome(margins, chosen * 1.0)
+    calibration = fit_calibration(rule, outcome, margins.argmax(axis=1), [], False).node
+    assert (run(calibration, np.column_stack([margins, chosen])).argmax(axis=1) == chosen).all()
+
+
+def test_no_row_is_scored_by_a_calibration_that_saw_its_label():
+    _, labels, truth = noisy_classes(60, 0)
+    rule, outcome = Rule("sum", "probability", columns([0, 1])), RuleOutcome(truth, labels * 1.0)
+    first, second = np.arange(30), np.arange(30, 60)
+    folds = [(second, first), (first, second)]
+    flipped = np.concatenate([1 - labels[first], labels[second]])
+    before, after = (
+        fit_calibration(rule, outcome, y, folds, False).cross_fitted for y in (labels, flipped)
+    )
+    assert after[first] == pytest.approx(before[first], abs=0.02)  # the solver's tolerance
+    assert np.abs(after[second] - before[second]).max() > 0.2
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_new_rows_as_often_as_asked(regressor, coverage):
+    matrix, targets = uneven_noise(5000, 1)
+    low, high = regressor.answer(matrix, Question(coverage=coverage)).intervals.T
+    assert np.mean((low <= targets) & (targets <= high)) == pytest.approx(coverage, abs=0.035)
+
+
+def test_intervals_are_wider_where_the_target_is_noisier(regressor):
+    matrix, _ = uneven_noise(2000, 1)
+    widths = np.ptp(regressor.answer(matrix, Question(coverage=0.9)).intervals, axis=1)
+    assert widths[matrix[:, 1] > 0.3].mean() > 3 * widths[matrix[:, 1] < -0.3].mean()
+
+
+def test_the_report_gives_the_coverage_measured_on_held_out_rows(regressor):
+    measured = {at["level"]: at["measured"] for at in regressor.report["evaluation"]["coverage"]}
+    assert measured[0.9] == pytest.approx(0.9, abs=0.02)
+
+
+def test_intervals_follow_the_units_of_the_target():
+    matrix, targets = uneven_noise(300, 0)
+    recipe = {"members": [{"kind": "linear"}]}
+    plain, tiny = (
+        train(table_of(matrix, targets * unit), "y", recipe=recipe)
+        .answer(matrix, Question(coverage=0.9))
+        .intervals
+        for unit in (1, 2.0**-30)
+    )
+    assert tiny * 2.0**30 == pytest.approx(plain, abs=1e-6)
+
+
+def test_label_sets_hold_the_true_label_as_often_as_asked():
+    recipe = {"members": [{"kind": "linear", "count": 11}]}
+    model = train(table_of(*noisy_classes(1500, 0, classes=4)[:2]), "y", recipe=recipe)
+    matrix, labels, _ = noisy_classes(5000, 1, classes=4)
+    sets = model.answer(matrix, Question(coverage=0.9)).sets
+    assert sets[np.arange(len(labels)), labels].mean() == pytest.approx(0.9, abs=0.025)
+    assert {1, 2, 3} <= set(sets.sum(axis=1))
+
+
+def test_rows_on_which_all_members_agree_are_all_covered():
+    matrix, new = noise(600), noise(2000, seed=1)
+    model = train(table_of(matrix, matrix[:, 0] > 0), "y", recipe=TREES)
+    assert all(at["measured"] > 0.98 for at in model.report["evaluation"]["coverage"])
+    sets = model.answer(new, Question(coverage=0.9)).sets
+    assert np.mean(sets[:, 1] == (new[:, 0] > 0)) > 0.98
+
+
+def test_a_label_that_reaches_the_coverage_alone_is_never_left_out():
+    sets = Conformal(np.full(100, 0.001)).sets(np.array([[0.95, 0.05], [0.6, 0.4]]), 0.9)
+    assert sets.tolist() == [[True, False], [False, False]]
+
+
+def test_too_few_rows_for_a_coverage_are_refused_with_the_number_needed():
+    conformal = Conformal(np.arange(1.0, 10.0))
+    assert conformal.bound(0.9) == 9
+    with pytest.raises(
+        InputError, match=r"at least 99 held-out rows.* has 9: ask for 0\.9 or less"
+    ):
+        conformal.bound(0.99)
+
+
+@pytest.mark.parametrize("coverage", [0, 1, -0.5, 90, float("nan")])
+def test_a_coverage_that_is_not_a_share_is_refused(coverage):
+    with pytest.raises(InputError, match="between 0 and 1"):
+        Conformal(np.arange(100.0)).bound(coverage)
+
+
+@given(st.integers(100, 300), st.integers(1, 99))
+def test_the_bound_is_the_lowest_rank_that_a_new_row_stays_within_often_enough(count, percent):
+    rank = Conformal(np.arange(1.0, count + 1)).bound(percent / 100)
+    assert 100 * (rank - 1) < percent * (count + 1) <= 100 * rank
