@@ -43,7 +43,7 @@ def pack(array: Array) -> bytes:
 
 
 def unpack(data: memoryview, datatype: str, count: int) -> Array:
-    """The `count` elements that fill `data`. Nothing is allocated that its size does not bear."""
+    """The `count` elements that fill `data`. Numbers are a view of it, and may be unaligned."""
     if datatype == "BYTES":
         return _unpack_texts(bytes(data), count)
     dtype = DTYPES[datatype]
@@ -54,7 +54,7 @@ def unpack(data: memoryview, datatype: str, count: int) -> Array:
         )
     if datatype == "BOOL":
         return np.frombuffer(data, np.uint8).astype(bool)
-    return np.frombuffer(data, dtype).copy()  # aligned, wherever in the body it lay
+    return np.frombuffer(data, dtype)
 
 
 def _frame(text: str) -> bytes:

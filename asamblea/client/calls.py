@@ -48,7 +48,7 @@ class Client:
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError(f"the URL must start with http:// or https://, unlike {url!r}")
-        headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
+        headers = {b"authorization": b"Bearer " + key.strip().encode()} if key else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
         self._send = partial(send, self._http, retries)
 

@@ -1,7 +1,7 @@
 """A caller's rows in the form that travels best: binary tensors where they fit, or else JSON."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -79,7 +79,7 @@ def take_column(values: Any) -> Array | list[Any]:
 def part_size(rows: Rows) -> int:
     """How many rows to send in one request."""
     first = rows.named if isinstance(rows, Columns) else next(iter(rows), None)
-    width = len(first) if hasattr(first, "__len__") else 1  # type: ignore[arg-type]
+    width = len(first) if isinstance(first, Sized) else 1
     return max(1, min(_PART_ROWS, _PART_CELLS // max(1, width)))
 
 

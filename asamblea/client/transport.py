@@ -9,6 +9,7 @@ import httpx
 from ..errors import AsambleaError, InputError, TooLargeError, UnknownModelError, UnreadableError
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0  # seconds
+_ANSWER_TYPES = ("application/json", "application/octet-stream")
 # A balancer answers 502 for a connection that it lost. Every request of ours is safe to repeat.
 _PASSING_STATUSES = (502, 503)
 _PASSING_FAULTS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
@@ -56,7 +57,7 @@ def send(
                 cause = str(fault) or type(fault).__name__
                 raise UnavailableError(f"no answer from {_address(http)}: {cause}") from fault
         else:
-            if response.is_success:
+            if response.is_success and response.headers.get("content-type") in _ANSWER_TYPES:
                 return response
             if attempt >= retries or response.status_code not in _PASSING_STATUSES:
                 raise _ERRORS.get(response.status_code, ServerError)(_message(http, response))
@@ -72,7 +73,8 @@ def _message(http: httpx.Client, response: httpx.Response) -> str:
         document = response.json()
         return str(document.get("detail") or document["error"])
     except (ValueError, KeyError, AttributeError):
-        return f"{_address(http)} answered {response.status_code} {response.reason_phrase}"
+        status = f"{response.status_code} {response.reason_phrase}"
+        return f"{_address(http)} answered {status}, with a body that is not Asamblea's"
 
 
 def _address(http: httpx.Client) -> httpx.URL:

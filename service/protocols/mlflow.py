@@ -13,7 +13,7 @@ from ..endpoint import Call, Endpoint, Job
 from ..options import read_options
 from ..replies import Reply, json_reply
 from ..schemas import ModelChoice
-from .shared import named_columns, read_question, write_predictions
+from .shared import are_columns, check_width, named_columns, read_question, write_predictions
 
 if TYPE_CHECKING:
     from ..app import Service
@@ -68,8 +68,7 @@ def _read_json(body: bytes) -> tuple[Any, dict[str, Any]]:
     if form == "dataframe_split":
         return _split_rows(rows), parameters
     if type(rows) is dict and form != "dataframe_records":
-        are_columns = all(isinstance(column, list | np.ndarray) for column in rows.values())
-        return rows if rows and are_columns else [rows], parameters
+        return rows if are_columns(rows) else [rows], parameters
     if not isinstance(rows, list | np.ndarray | Records):
         raise InputError(f"`{form}` must be a list of rows")
     return rows, parameters
@@ -84,6 +83,7 @@ def _split_rows(frame: Any) -> Any:
         return data
     if type(names) is not list or not names or not {str, int}.issuperset(map(type, names)):
         raise InputError("`columns` must be a list of names")
+    check_width(len(names))
     if isinstance(data, np.ndarray) and data.shape[1:] == (len(names),):
         return named_columns(names, list(data.T))
     for number, row in enumerate(data, 1):

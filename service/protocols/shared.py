@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...ensemble import PREDICT, Question
+from ...errors import TooLargeError
 from ...tables import name_columns
 from ..decoding import Records
 from ..endpoint import Result
@@ -15,6 +16,7 @@ from ..replies import Reply, json_reply
 from ..schemas import EvaluateOptions
 
 _OPTIONS = frozenset({"rule", "threshold", "positive"})
+_MOST_COLUMNS = 50_000
 _FEW_CELLS = 200_000  # up to here, one matrix is read faster than its columns are
 _EXACT_INTEGERS = 1 << 53
 
@@ -28,6 +30,20 @@ def read_question(
         return PREDICT
     options = read_options(EvaluateOptions, b"", given).model_dump(exclude={"model"})
     return Question(**options, probabilities=probabilities, votes=votes)
+
+
+def check_width(columns: int) -> None:
+    """An empty column takes a few bytes of a body, and a hundred times that of memory."""
+    if columns > _MOST_COLUMNS:
+        raise TooLargeError(f"there are {columns:,} columns, and the limit is {_MOST_COLUMNS:,}")
+
+
+def are_columns(value: Any) -> bool:
+    """Whether this is an object with a list under every name, rather than a record."""
+    if type(value) is not dict or not value:
+        return False
+    check_width(len(value))
+    return all(isinstance(column, list | np.ndarray) for column in value.values())
 
 
 def named_columns(names: Sequence[object], columns: Sequence[Array]) -> Records | dict[str, Array]:

@@ -1,6 +1,5 @@
 """KServe's V1 protocol."""
 
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ...errors import InputError
 from ..decoding import Records, parse_json
 from ..endpoint import Call, Endpoint, Job
 from ..replies import json_reply
-from .shared import write_error, write_predictions
+from .shared import are_columns, write_error, write_predictions
 
 if TYPE_CHECKING:
     from ..app import Service
@@ -50,23 +49,22 @@ def _read(call: Call) -> Job:
     rows = body.get("inputs", body.get("instances")) if type(body) is dict else None
     if not isinstance(rows, list | np.ndarray | Records):
         raise InputError('the body must be an object with a list of rows: {"instances": [...]}')
-    if isinstance(rows, list) and rows and _is_frame(rows[0]):
-        rows = list(chain.from_iterable(map(_frame_rows, rows, range(1, len(rows) + 1))))
+    # KServe's callers send named columns as small frames: records in a list, or lists by name.
+    if isinstance(rows, list) and rows:
+        if type(rows[0]) is list and rows[0] and type(rows[0][0]) is dict:
+            rows = [row for part in rows for row in (part if type(part) is list else [part])]
+        elif are_columns(rows[0]):
+            rows = _join_frames(rows)
     return Job(call.path["name"], rows, PREDICT, write_predictions)
 
 
-def _is_frame(instance: Any) -> bool:
-    """KServe's callers send named columns as small frames: records in a list, or lists by name."""
-    if type(instance) is dict:
-        return bool(instance) and all(type(column) is list for column in instance.values())
-    return type(instance) is list and bool(instance) and type(instance[0]) is dict
-
-
-def _frame_rows(instance: Any, number: int) -> Any:
-    if not _is_frame(instance):
-        return [instance]
-    if type(instance) is list:
-        return instance
-    if len(set(map(len, instance.values()))) > 1:
-        raise InputError(f"instance {number}: its columns have different lengths")
-    return [dict(zip(instance, row, strict=True)) for row in zip(*instance.values(), strict=True)]
+def _join_frames(frames: list[Any]) -> dict[str, list[Any]]:
+    joined: dict[str, list[Any]] = {name: [] for name in frames[0]}
+    for number, frame in enumerate(frames, 1):
+        if not are_columns(frame) or frame.keys() != joined.keys():
+            raise InputError(f"instance {number} must have a list for each column of instance 1")
+        if len(set(map(len, frame.values()))) > 1:
+            raise InputError(f"instance {number}: its columns have different lengths")
+        for name, column in frame.items():
+            joined[name].extend(column)
+    return joined

@@ -13,11 +13,10 @@ from ...tables import objects
 from ...tensors import DTYPES, JSON_CELLS, LENGTH_HEADER, unpack
 from ..decoding import parse_json
 from ..endpoint import Call
-from .shared import named_columns
+from .shared import check_width, named_columns
 
 _TABLES = frozenset({"data"})
 _LENGTH_HEADER = LENGTH_HEADER.encode()
-_MOST_TENSORS = 20_000
 _NUMBER_TYPES = {int, float, type(None)}
 # MLServer's names for how a tensor's elements are meant. The first four need no decoding.
 _CONTENT_TYPES = ("np", "pd", "str", "datetime", JSON_CELLS)
@@ -55,7 +54,7 @@ class InferenceRequest(_Strict):
     id: str | None = None
     model_name: str | None = None  # only KServe's client sends it
     parameters: dict[str, Any] | None = None
-    inputs: list[_Input] = Field(min_length=1, max_length=_MOST_TENSORS)
+    inputs: list[_Input] = Field(min_length=1, fail_fast=True)
     outputs: list[_Output] | None = Field(None, max_length=16)
 
 
@@ -106,6 +105,8 @@ def _json_length(call: Call) -> int:
 
 
 def _validate(document: Any) -> InferenceRequest:
+    if type(document) is dict and type(document.get("inputs")) is list:
+        check_width(len(document["inputs"]))
     try:
         return InferenceRequest.model_validate(document)
     except ValidationError as error:
@@ -135,7 +136,7 @@ def _read_tensor(tensor: _Input, binary: memoryview) -> tuple[Array, memoryview]
     else:
         values, binary = unpack(binary[:size], tensor.datatype, prod(tensor.shape)), binary[size:]
     if content_type == JSON_CELLS:
-        values = objects([_json_cell(cell) for cell in values.reshape(-1)])
+        values = objects([_json_cell(*cell) for cell in enumerate(values.reshape(-1), 1)])
     return values.reshape(tensor.shape), binary
 
 
@@ -176,5 +177,8 @@ def _as_array(cells: list[Any], datatype: str) -> Array:
     return objects(cells)
 
 
-def _json_cell(cell: Any) -> Any:
-    return parse_json(cell.encode()) if type(cell) is str else cell
+def _json_cell(number: int, cell: Any) -> Any:
+    try:
+        return parse_json(cell.encode()) if type(cell) is str else cell
+    except UnreadableError:
+        raise UnreadableError(f"element {number} is not JSON, which {JSON_CELLS} needs") from None

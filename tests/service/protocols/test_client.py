@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from asamblea import Client, InputError, UnknownModelError
-from asamblea.client import AccessError, UnavailableError
+from asamblea.client import AccessError, ServerError, UnavailableError
 
 FORMS = {
     "pandas": lambda frame: frame,
@@ -142,6 +142,18 @@ def test_a_503_and_a_lost_connection_are_retried(server):
     with relay(server, 503, None, 502) as (url, requests), Client(url, key=server.key) as client:
         assert client.predict([[9, 0, 0]]) == [30]
     assert len(requests) == 4
+
+
+def test_another_programs_page_is_not_taken_for_an_answer(server):
+    with relay(server, 200) as (url, _), Client(url) as client, pytest.raises(ServerError):
+        client.predict([[9, 0, 0]])
+
+
+def test_a_body_past_the_servers_limit_is_split(serve, models):
+    small = serve(models.folder, env={"ASAMBLEA_MAX_BODY_BYTES": 100_000})
+    rows = np.random.default_rng(0).normal(size=(60_000, 3))
+    with Client(small.url, retries=0) as client:
+        assert_same(client.predict(rows, "grades"), models.grades.model.predict(rows))
 
 
 def test_retries_end_in_a_typed_error(server):

@@ -94,6 +94,7 @@ def test_an_unseen_category_is_reported(server):
         ([], "a list of rows"),
         ({"instances": [[1, 2, "x"]]}, "row 1, feature 'c'"),
         ({"instances": [{"a": [1], "b": [1, 2], "c": [1]}]}, "instance 1: its columns"),
+        ({"instances": [{"a": [1], "b": [1], "c": [1]}, {"a": [1]}]}, "instance 2 must have"),
         ({"instances": [[{"a": 1, "b": 1, "c": 1}], 7]}, "row 2"),
     ],
 )
@@ -124,6 +125,19 @@ def test_mlflow_errors_have_its_shape_and_status(server, body, words):
     response = server.client.post("/invocations", json=body)
     assert (response.status_code, response.json()["error_code"]) == (400, "BAD_REQUEST")
     assert words in response.json()["message"]
+
+
+def test_too_many_columns_or_rows_are_refused_in_every_protocol(server):
+    names = [str(number) for number in range(50_001)]
+    for route, body in [
+        ("/invocations", {"dataframe_split": {"columns": names, "data": []}}),
+        ("/invocations", {"inputs": {name: [] for name in names}}),
+        ("/v1/models/grades:predict", {"instances": [{name: [] for name in names}]}),
+        ("/v1/models/grades:predict", {"instances": [{"a": [0] * 50_001}]}),
+        ("/v2/models/grades/infer", {"inputs": [{}] * 50_001}),
+    ]:
+        response = server.client.post(route, json=body)
+        assert (response.status_code, "50,001" in response.text) == (413, True)
 
 
 def test_only_probes_go_without_a_key(server):
