@@ -119,9 +119,7 @@ def print_accuracy(results: dict[str, list[tuple[Result, Result]]]) -> None:
 
 
 def print_coverage(results: dict[str, list[tuple[Result, Result]]]) -> None:
-    print(
-        f"\n| Table | Coverage at {COVERAGE} | Width or set size | MAPIE's coverage | MAPIE's width |"
-    )
+    print("\n| Table | Coverage | Width or set size | MAPIE's coverage | MAPIE's width |")
     print("|---" + "|--:" * 4 + "|")
     for name, pairs in results.items():
         cells = [
@@ -131,7 +129,7 @@ def print_coverage(results: dict[str, list[tuple[Result, Result]]]) -> None:
         ]
         print(f"| {name} | {' | '.join(cells)} |")
     overall = fmean(ours["coverage"] for pairs in results.values() for ours, _ in pairs)
-    print(f"| **all** | {overall:.3f} | | | |")
+    print(f"| **all**, asked for {COVERAGE} | {overall:.3f} | | | |")
 
 
 @click.command(help=__doc__)

@@ -83,7 +83,7 @@ def connected(address: str, problem: Problem) -> Iterator[None]:
 @contextmanager
 def _connect(address: str) -> Iterator[Any]:
     try:
-        client: Any = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
+        client: Any = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address!r}: {error}") from error
     with client:

@@ -37,7 +37,7 @@ def blend_scores(scores: Floats, weights: Floats) -> Floats:
 
 
 def _evidence(scores: Floats) -> Floats:
-    return np.log(scores.clip(0.0, 1.0) + _FLOOR)
+    return np.asarray(np.log(scores.clip(0.0, 1.0) + _FLOOR))
 
 
 class Blend(Learner):

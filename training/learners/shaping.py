@@ -31,7 +31,7 @@ def shape_inputs(matrix: Floats, ramps: int) -> tuple[Node, Floats]:
         plain, slack = ~heavy, (high - low) / 2
         held = clip((low - slack)[plain], (high + slack)[plain])
         parts.append(chain(columns(np.flatnonzero(plain)), held, scale(0.0, divisor[plain])))
-    ramps = min(ramps, _MOST_RAMPS // max(1, np.count_nonzero(graded)))
+    ramps = min(ramps, _MOST_RAMPS // max(1, int(graded.sum())))
     if ramps > 1:
         parts += [_ramps(_knots(ordered[:, c], ramps), c) for c in np.flatnonzero(graded)]
     shaped = run(concat(*parts), matrix)
