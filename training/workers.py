@@ -12,7 +12,7 @@ from .tasks import ignore_solver_warnings
 
 _IDLE_SECONDS = 20
 # Under this time limit, starting processes would cost more than they save.
-_FEWEST_SECONDS = 12
+_FEWEST_SECONDS = 15
 
 
 def warm() -> None:

@@ -15,7 +15,7 @@ from .trials import Folds, Tried
 # free time, since its cost is a guess until it has run.
 _WAVE = 0.25
 _EARNED_SHARE = 0.1
-_LAST_RESORT_ROWS = 300
+_LAST_RESORT_ROWS = 2000
 
 
 @dataclass
@@ -59,7 +59,9 @@ class Exploration:
                 break
             waiting.pop(0)
             if spec is None and not self.tried:  # whatever the limit, there must be a model
-                spec = candidate.spec.model_copy(update={"max_rows": _LAST_RESORT_ROWS})
+                spec = candidate.spec
+                if len(self.folds.problem) > _LAST_RESORT_ROWS:
+                    spec = spec.model_copy(update={"max_rows": _LAST_RESORT_ROWS})
             if spec is None:
                 self.skipped.append(str(candidate.spec.name))
                 continue

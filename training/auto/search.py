@@ -7,6 +7,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from ...ensemble import Ensemble
+from ...evaluation.wording import plural
 from ..fitting import fit_rules
 from ..held_out import Probe, Trained
 from ..members import fit_members, plan_members
@@ -69,7 +70,7 @@ def _conclude(found: Exploration, options: Options) -> Trained:
     ensemble, by_fold = _refit(recipe, chosen, folds)
     outcomes = nested_outcomes(folds, tried, evidence, nested, by_fold, ensemble)
 
-    notes = [f"auto tried {len(tried)} members and kept {_describe(ensemble)}."]
+    notes = [f"auto tried {plural(len(tried), 'member')} and kept {_describe(ensemble)}."]
     hurried = not choice.matches(chooser.final(limits.but_time))
     if found.skipped or found.sampled or hurried:
         notes.append(_tell_cut(found, hurried))
