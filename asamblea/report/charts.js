@@ -10,7 +10,11 @@ const COLOURS = {
   wash: "rgba(53, 82, 200, 0.14)",
   contrast: "#d9730d",
 };
-const BLUES = [[0, "#f4f6fc"], [0.5, "#8fa3e8"], [1, "#22378f"]];
+const BLUES = [
+  [0, "#f4f6fc"],
+  [0.5, "#8fa3e8"],
+  [1, "#22378f"],
+];
 const MOST_NAMED_MEMBERS = 16;
 
 /** Plotly reads tags and entities in any text that it is given. */
@@ -33,18 +37,23 @@ function chart(description, traces, { x, y, height = 280, ...layout } = {}) {
     ...settings,
   });
   const draw = (width) =>
-    Plotly.react(holder, traces, {
-      width,
-      height,
-      font: { family: getComputedStyle(holder).fontFamily, size: 12, color: COLOURS.muted },
-      margin: { l: 8, r: 12, t: 8, b: 8 },
-      hoverlabel: { bgcolor: COLOURS.ink, bordercolor: COLOURS.ink, font: { color: "#fff" } },
-      showlegend: traces.some((trace) => trace.name),
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-      xaxis: axis(x),
-      yaxis: axis(y),
-      ...layout,
-    }, { displayModeBar: false });
+    Plotly.react(
+      holder,
+      traces,
+      {
+        width,
+        height,
+        font: { family: getComputedStyle(holder).fontFamily, size: 12, color: COLOURS.muted },
+        margin: { l: 8, r: 12, t: 8, b: 8 },
+        hoverlabel: { bgcolor: COLOURS.ink, bordercolor: COLOURS.ink, font: { color: "#fff" } },
+        showlegend: traces.some((trace) => trace.name),
+        legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+        xaxis: axis(x),
+        yaxis: axis(y),
+        ...layout,
+      },
+      { displayModeBar: false },
+    );
   const watcher = new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width > 0) draw(contentRect.width);
     else if (!holder.isConnected) {
@@ -76,6 +85,7 @@ function rule(axis, at, colour = COLOURS.faint, dash = "dot") {
     [`${across}0`]: 0,
     [`${across}1`]: 1,
     line: { color: colour, width: 1.5, dash },
+    layer: colour === COLOURS.faint ? "below" : "above",
   };
 }
 
@@ -135,15 +145,17 @@ function membersChart(description, entries, ensemble, title) {
     bargap: 0.08,
     margin: { l: 8, r: 36, t: 24, b: 8 },
     shapes: [rule("x", ensemble, COLOURS.accent, "solid")],
-    annotations: [{
-      x: ensemble,
-      y: 1,
-      yref: "paper",
-      yanchor: "bottom",
-      text: "ensemble",
-      showarrow: false,
-      font: { color: COLOURS.accent },
-    }],
+    annotations: [
+      {
+        x: ensemble,
+        y: 1,
+        yref: "paper",
+        yanchor: "bottom",
+        text: "ensemble",
+        showarrow: false,
+        font: { color: COLOURS.accent },
+      },
+    ],
   });
 }
 
@@ -161,17 +173,27 @@ function sizeChart(points, metric, title) {
   const measured = points.map((point) => point.metrics[metric]);
   const traces = [line(measured, bounded ? "measured" : undefined, { color: COLOURS.accent })];
   if (bounded) {
-    traces.push(line(bounds, "if members erred independently", { color: COLOURS.contrast, dash: "dot" }));
+    traces.push(line(bounds, "if independent", { color: COLOURS.contrast, dash: "dot" }));
   }
   return chart(`${title} by number of members`, traces, {
-    x: points.length > 60
-      ? { title: "members (log scale)", type: "log", tickvals: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] }
-      : { title: "members", dtick: points.length <= 12 ? 1 : undefined },
+    x:
+      points.length > 60
+        ? {
+            title: "members (log scale)",
+            type: "log",
+            tickvals: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000],
+          }
+        : { title: "members", dtick: points.length <= 12 ? 1 : undefined },
     y: { title },
   });
 }
 
-function heatmap(description, labels, cells, { describe, height, labelled, titles = [], ...trace }) {
+function heatmap(
+  description,
+  labels,
+  cells,
+  { describe, height, labelled, titles = [], ...trace },
+) {
   const axis = (title) => ({
     ...labelAxis(labels, 14),
     title,
@@ -214,7 +236,9 @@ function confusionChart(counts, labels) {
     zmin: 0,
     zmax: 1,
     showscale: false,
-    text: counts.map((row) => row.map((count) => (count ? String(count) : ""))),
+    text: counts.map((row) =>
+      row.map((count) => (count || labels.length < 6 ? String(count) : "")),
+    ),
     texttemplate: labelled ? "%{text}" : "",
   });
 }
@@ -228,8 +252,12 @@ function calibrationChart(bins) {
     line: { color: COLOURS.accent },
     marker: { size: bins.map((bin) => 6 + 10 * Math.sqrt(bin.rows / most)), opacity: 1 },
     cliponaxis: false,
-    ...hover(bins.map(({ rows, predicted, observed }) =>
-      `${plural(rows, "row")}: said ${percent(predicted)}, happened ${percent(observed)}`)),
+    ...hover(
+      bins.map(
+        ({ rows, predicted, observed }) =>
+          `${plural(rows, "row")}: said ${percent(predicted)}, happened ${percent(observed)}`,
+      ),
+    ),
   };
   const diagonal = { color: COLOURS.faint, width: 1.5, dash: "dot" };
   const axis = (title) => ({ title, range: [-0.02, 1.02], tickformat: ".0%" });
@@ -246,8 +274,11 @@ function residualChart({ edges, counts }) {
     x: counts.map((_, at) => (edges[at] + edges[at + 1]) / 2),
     y: counts,
     marker: { color: "#8fa3e8" },
-    ...hover(counts.map((count, at) =>
-      `${figure(edges[at])} to ${figure(edges[at + 1])}: ${plural(count, "row")}`)),
+    ...hover(
+      counts.map(
+        (count, at) => `${figure(edges[at])} to ${figure(edges[at + 1])}: ${plural(count, "row")}`,
+      ),
+    ),
   };
   return chart("Histogram of residuals", [bars], {
     x: { title: "actual − predicted" },
@@ -264,15 +295,21 @@ function residualBandChart(bands) {
     ...style,
   });
   const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
-  const texts = bands.map(({ rows, low, mean, high }) =>
-    `${plural(rows, "row")}: mean ${figure(mean)}, 80% from ${figure(low)} to ${figure(high)}`);
-  return chart("Residuals by predicted value", [
-    trace("low", edge),
-    trace("high", { ...edge, fill: "tonexty", fillcolor: COLOURS.wash }),
-    trace("mean", { mode: "lines+markers", line: { color: COLOURS.accent }, ...hover(texts) }),
-  ], {
-    x: { title: "predicted" },
-    y: { title: "actual − predicted" },
-    shapes: [rule("y", 0, COLOURS.ink)],
-  });
+  const texts = bands.map(
+    ({ rows, low, mean, high }) =>
+      `${plural(rows, "row")}: mean ${figure(mean)}, 80% from ${figure(low)} to ${figure(high)}`,
+  );
+  return chart(
+    "Residuals by predicted value",
+    [
+      trace("low", edge),
+      trace("high", { ...edge, fill: "tonexty", fillcolor: COLOURS.wash }),
+      trace("mean", { mode: "lines+markers", line: { color: COLOURS.accent }, ...hover(texts) }),
+    ],
+    {
+      x: { title: "predicted" },
+      y: { title: "actual − predicted" },
+      shapes: [rule("y", 0, COLOURS.ink)],
+    },
+  );
 }

@@ -26,7 +26,10 @@ function styled(name, node) {
 /** The first `textColumns` columns hold text, and the others figures. */
 function table(headings, rows, textColumns = 1) {
   const line = (tag) => (cells) =>
-    element("tr", cells.map((cell, at) => element(at < textColumns ? tag : `${tag}.figure`, cell)));
+    element(
+      "tr",
+      cells.map((cell, at) => element(at < textColumns ? tag : `${tag}.figure`, cell)),
+    );
   const head = element("thead", line("th")(headings));
   const body = element("tbody", rows.map(line("td")));
   return element("div.scroll", { tabindex: 0 }, element("table", head, body));
@@ -37,7 +40,12 @@ function disclosure(summary, content) {
 }
 
 function notices(texts) {
-  return texts?.length ? element("ul.notices", texts.map((text) => element("li", text))) : null;
+  return texts?.length
+    ? element(
+        "ul.notices",
+        texts.map((text) => element("li", text)),
+      )
+    : null;
 }
 
 /** Rounds as the evaluation's own sentences do. */

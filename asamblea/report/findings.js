@@ -20,9 +20,10 @@ function findings(evaluation, cautions = []) {
   return [
     verdictCard(evaluation, cautions),
     chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
-    chapter("Where it errs", cards(
-      confusionCard, calibrationCard, classesCard, residualsCard, bandsCard, coverageCard,
-    )),
+    chapter(
+      "Where it errs",
+      cards(confusionCard, calibrationCard, classesCard, residualsCard, bandsCard, coverageCard),
+    ),
   ].filter(Boolean);
 }
 
@@ -45,9 +46,13 @@ function verdictCard(evaluation, cautions) {
     best && { label: "best member", value: best.metrics[metric] },
     { label: "constant", value: baseline[metric] },
   ].filter(Boolean);
-  const outcomes = [verdict.beats_baseline, verdict.beats_best_member];
+  // The first sentence is about the constant, and the last about the best member, if there is one.
+  const isGood = (at) =>
+    (at === 0 && verdict.beats_baseline) ||
+    (at === verdict.sentences.length - 1 && verdict.beats_best_member);
   const direction = metric === "rmse" ? "lower" : "higher";
-  const scope = plural(rows.scored, "row") + (rows.groups ? ` in ${plural(rows.groups, "group")}` : "");
+  const scope =
+    plural(rows.scored, "row") + (rows.groups ? ` in ${plural(rows.groups, "group")}` : "");
   return element(
     "section.card.verdict",
     element(
@@ -58,8 +63,12 @@ function verdictCard(evaluation, cautions) {
         intervals[metric] && `95% interval ${span(intervals[metric])} · `,
         `${scope} · ${method}`,
       ),
-      element("ul.sentences", verdict.sentences.map((sentence, at) =>
-        element(outcomes[at] ? "li.good" : "li.doubt", sentence))),
+      element(
+        "ul.sentences",
+        verdict.sentences.map((sentence, at) =>
+          element(isGood(at) ? "li.good" : "li.doubt", sentence),
+        ),
+      ),
     ),
     dotChart("The ensemble beside its rivals", entries, `${name} (${direction} is better)`),
     notices([...cautions, ...evaluation.warnings]),
@@ -68,38 +77,59 @@ function verdictCard(evaluation, cautions) {
 
 function scoresCard({ metrics, intervals, rules, rule, baseline }) {
   const keys = Object.keys(metrics).filter((key) =>
-    Object.values(rules).some((scores) => scores[key] != null));
+    Object.values(rules).some((scores) => scores[key] != null),
+  );
   const plain = (name, scores) => [name, ...keys.map((key) => figure(scores[key]))];
   const chosen = keys.map((key) =>
-    element("span", element("strong", figure(metrics[key])), element("small", span(intervals[key]))));
+    element(
+      "span",
+      element("strong", figure(metrics[key])),
+      element("small", span(intervals[key])),
+    ),
+  );
   const rows = [
     [element("span", element("strong", rule), element("small", "95% interval")), ...chosen],
-    ...Object.entries(rules).filter(([name]) => name !== rule).map((entry) => plain(...entry)),
+    ...Object.entries(rules)
+      .filter(([name]) => name !== rule)
+      .map((entry) => plain(...entry)),
     plain("constant answer", baseline),
   ];
-  return styled("wide", card(
-    "Scores under each rule",
-    "A rule turns the members' answers into one. The rest of the figures use the first.",
-    table(["rule", ...keys.map((key) => METRIC_NAMES[key])], rows),
-  ));
+  return styled(
+    "wide",
+    card(
+      "Scores under each rule",
+      "A rule turns the members' answers into one. The rest of the figures use the first.",
+      table(["rule", ...keys.map((key) => METRIC_NAMES[key])], rows),
+    ),
+  );
 }
 
 function sizeCard({ size_curve: points, metric }) {
   if (!points || points.length < 2) return null;
-  const key = points.some((point) => point.bound != null) ? "accuracy" : metric;
+  const bounded = points.some((point) => point.bound != null);
+  const key = bounded ? "accuracy" : metric;
   return card(
     "Do more members help?",
-    "The score of the first so many members. Where it is flat, more add only cost.",
+    "The score of the first so many members. Where it is flat, more add only cost." +
+      (bounded
+        ? " Dotted: what average members would reach if their errors were independent."
+        : ""),
     sizeChart(points, key, METRIC_NAMES[key]),
   );
 }
 
 function membersCard({ members, metric, metrics }) {
+  if (members.length < 2) return null;
   const name = METRIC_NAMES[metric];
   const scored = members.filter((member) => member.metrics[metric] != null);
   const entries = scored.map((member) => ({ label: member.id, value: member.metrics[metric] }));
-  const rows = members.map(({ id, kind, weight, rows: count, metrics: own }) =>
-    [id, kind, percent(weight), count.toLocaleString("en"), figure(own[metric])]);
+  const rows = members.map(({ id, kind, weight, rows: count, metrics: own }) => [
+    id,
+    kind,
+    percent(weight),
+    count.toLocaleString("en"),
+    figure(own[metric]),
+  ]);
   return card(
     "The members on their own",
     "Each is scored on its own votes.",
@@ -114,9 +144,10 @@ function membersCard({ members, metric, metrics }) {
 function diversityCard({ diversity, members }) {
   if (diversity?.mean == null) return null;
   const { measure, mean, pairwise, members: ids } = diversity;
-  const average = measure === "agreement"
-    ? `Two members give the same vote on ${percent(mean)} of rows, on average.`
-    : `Two members' errors have a correlation of ${figure(mean)}, on average.`;
+  const average =
+    measure === "agreement"
+      ? `Two members give the same vote on ${percent(mean)} of rows, on average.`
+      : `Two members' errors have a correlation of ${figure(mean)}, on average.`;
   const sample = ids.length < members.length ? ` Shown: ${ids.length} of ${members.length}.` : "";
   const others = pairwise.map((row, i) => row.map((value, j) => (i === j ? null : value)));
   return card(
@@ -138,32 +169,44 @@ function spreadCard({ decomposition: parts, task }) {
   if (!parts?.member_error || !parts.spread) return null;
   const measure = task === "regression" ? "squared error" : "Brier score";
   const removed = parts.spread / parts.member_error;
-  return styled("subtraction", card(
-    "What combining removes",
-    `Under the rule “${parts.rule}”, the average member's ${measure} is the ensemble's plus the members' ` +
-      "spread around it. Only the spread cancels out.",
-    element("p.headline", element("strong", percent(removed, 0)), " of a member's error cancels"),
-    shareBars([
-      { label: "average member", share: 1, text: figure(parts.member_error), colour: COLOURS.faint },
-      { label: "− spread", share: removed, text: figure(parts.spread), colour: COLOURS.contrast },
-      { label: "= ensemble", share: 1 - removed, text: figure(parts.ensemble_error) },
-    ]),
-  ));
+  return styled(
+    "subtraction",
+    card(
+      "What combining removes",
+      `Under the rule “${parts.rule}”, the average member's ${measure} is the ensemble's plus the members' ` +
+        "spread around it. Only the spread cancels out.",
+      element("p.headline", element("strong", percent(removed, 0)), " of a member's error cancels"),
+      shareBars([
+        {
+          label: "average member",
+          share: 1,
+          text: figure(parts.member_error),
+          colour: COLOURS.faint,
+        },
+        { label: "− spread", share: removed, text: figure(parts.spread), colour: COLOURS.contrast },
+        { label: "= ensemble", share: 1 - removed, text: figure(parts.ensemble_error) },
+      ]),
+    ),
+  );
 }
 
 /** A labelled bar for each of `entries`: {label, share, text, colour}. */
 function shareBars(entries) {
-  return element("ul.bars", entries.map(({ label, share, text, colour }) => {
-    const fill = element("span");
-    Object.assign(fill.style, { width: percent(share), background: colour ?? COLOURS.accent });
-    const name = element("span.name", { title: label }, String(label));
-    return element("li", name, element("span.track", fill), element("span.figure", text));
-  }));
+  return element(
+    "ul.bars",
+    entries.map(({ label, share, text, colour }) => {
+      const fill = element("span");
+      Object.assign(fill.style, { width: percent(share), background: colour ?? COLOURS.accent });
+      const name = element("span.name", { title: label }, String(label));
+      return element("li", name, element("span.track", fill), element("span.figure", text));
+    }),
+  );
 }
 
 function confusionCard({ confusion, classes, threshold, positive }) {
   if (!confusion) return null;
-  const cut = threshold == null ? "" : ` ${positive} is answered from a probability of ${threshold}.`;
+  const cut =
+    threshold == null ? "" : ` ${positive} is answered from a probability of ${threshold}.`;
   const node = card(
     "Confusion",
     `Rows on the diagonal are right. Darker is a larger share of the actual class.${cut}`,
@@ -176,8 +219,12 @@ function classesCard({ per_class: classes }) {
   if (!classes) return null;
   const rows = classes
     .toSorted((a, b) => (a.recall ?? 2) - (b.recall ?? 2))
-    .map(({ label, rows: count, recall, precision }) =>
-      [String(label), count.toLocaleString("en"), percent(recall), percent(precision)]);
+    .map(({ label, rows: count, recall, precision }) => [
+      String(label),
+      count.toLocaleString("en"),
+      percent(recall),
+      percent(precision),
+    ]);
   return card(
     "Each class, hardest first",
     "Recall is the share of a class that is found. Precision is how often that answer is right.",
@@ -187,34 +234,47 @@ function classesCard({ per_class: classes }) {
 
 function calibrationCard({ calibration, positive }) {
   const subject = positive == null ? "the likeliest class" : `“${positive}”`;
-  return calibration && card(
-    "Can the probabilities be trusted?",
-    `On the dotted line, ${subject} happens as often as the model says. Larger dots hold more rows.`,
-    calibrationChart(calibration),
+  return (
+    calibration &&
+    card(
+      "Can the probabilities be trusted?",
+      `On the dotted line, ${subject} happens as often as the model says. Larger dots hold more rows.`,
+      calibrationChart(calibration),
+    )
   );
 }
 
 function residualsCard({ residuals }) {
-  return residuals && card(
-    "Residuals",
-    `Their mean is ${figure(residuals.mean)}. The outer bars include everything beyond them.`,
-    residualChart(residuals),
+  return (
+    residuals &&
+    card(
+      "Residuals",
+      `Their mean is ${figure(residuals.mean)}. The outer bars include everything beyond them.`,
+      residualChart(residuals),
+    )
   );
 }
 
 function bandsCard({ residuals }) {
-  return residuals && card(
-    "Residuals by prediction",
-    "The mean residual, and the band that holds 80% of rows. Above zero, predictions are too low.",
-    residualBandChart(residuals.bands),
+  return (
+    residuals &&
+    card(
+      "Residuals by prediction",
+      "The mean residual, and the band that holds 80% of rows. Above zero, predictions are too low.",
+      residualBandChart(residuals.bands),
+    )
   );
 }
 
 function coverageCard({ coverage, task }) {
   if (!coverage) return null;
-  const [kind, size] = task === "regression" ? ["interval", "mean width"] : ["label set", "mean labels"];
-  const rows = coverage.map((found) =>
-    [percent(found.level, 0), percent(found.measured), figure(found.size)]);
+  const [kind, size] =
+    task === "regression" ? ["interval", "mean width"] : ["label set", "mean labels"];
+  const rows = coverage.map((found) => [
+    percent(found.level, 0),
+    percent(found.measured),
+    figure(found.size),
+  ]);
   return card(
     "Coverage",
     `How often the ${kind} for a requested coverage held the truth.`,

@@ -6,29 +6,42 @@ const MOST_IMPORTANT = 15;
 function masthead({ name, version, evaluation: { target, classes, members, rule: ruleName } }) {
   const kinds = [...new Set(members.map((member) => member.kind))].join(", ");
   const task = classes ? `one of ${classes.length} classes` : "a number";
-  return element("header.masthead", element(
-    "div",
-    element("p.note", element("span.brand", "Asamblea"), " · model report"),
-    element("h1", name ?? "Model", version && element("small", ` version ${version}`)),
+  return element(
+    "header.masthead",
     element(
-      "p.note",
-      "Predicts ", element("strong", target), `, ${task}, from `,
-      `${plural(members.length, "member")} (${kinds}) under the rule “${ruleName}”.`,
+      "div",
+      element("p.note", element("span.brand", "Asamblea"), " · model report"),
+      element("h1", name ?? "Model", version && element("small", ` version ${version}`)),
+      element(
+        "p.note",
+        "Predicts ",
+        element("strong", target),
+        `, ${task}, from `,
+        `${plural(members.length, "member")} (${kinds}) under the rule “${ruleName}”.`,
+      ),
     ),
-  ));
+  );
 }
 
 function importanceCard({ importance, evaluation }) {
   if (!importance.length) return null;
   const name = METRIC_NAMES[evaluation.metric];
-  const entries = importance.slice(0, MOST_IMPORTANT).map(({ column, mean, sd }) =>
-    ({ label: column, value: mean, range: [mean - sd, mean + sd], strong: true }));
+  const entries = importance
+    .slice(0, MOST_IMPORTANT)
+    .map(({ column, mean, sd }) => ({
+      label: column,
+      value: mean,
+      range: [mean - sd, mean + sd],
+      strong: true,
+    }));
   const shown = importance.length > entries.length ? ` The first ${entries.length} are shown.` : "";
   return card(
     "Which columns matter?",
     `How much worse the ${name} gets when a column is shuffled on held-out rows, ± one standard ` +
       `deviation. Columns that repeat each other share the credit.${shown}`,
-    dotChart("Permutation importance", entries, `worsening of ${name}`, 0),
+    importance.some(({ mean }) => mean !== 0)
+      ? dotChart("Permutation importance", entries, `worsening of ${name}`, 0)
+      : element("p", `Shuffling any one column leaves the ${name} as it is.`),
   );
 }
 
@@ -36,11 +49,14 @@ function columnsCard({ columns }) {
   const use = ({ kind }) => (kind === "ignored" ? "left out" : kind);
   const leftOutFirst = columns.toSorted((a, b) => (b.kind === "ignored") - (a.kind === "ignored"));
   const rows = leftOutFirst.map((column) => [column.name, use(column), column.reason]);
-  return styled("tall", card(
-    "What was done with each column",
-    `${plural(columns.length, "column")}. Requests are read in the same way.`,
-    table(["column", "read as", "why"], rows, 3),
-  ));
+  return styled(
+    "tall",
+    card(
+      "What was done with each column",
+      `${plural(columns.length, "column")}. Requests are read in the same way.`,
+      table(["column", "read as", "why"], rows, 3),
+    ),
+  );
 }
 
 function notesCard({ notes }) {

@@ -30,14 +30,16 @@ function predictionCard(model, answer, row) {
       "div",
       element("p.note", `Predicted ${model.target}`),
       element("p.headline", element("strong", shown(model, predictions[row]))),
-      sets && element("p.note", `${level} label set: ${sets[row].join(", ") || "none is sure enough"}`),
+      sets &&
+        element("p.note", `${level} label set: ${sets[row].join(", ") || "none is sure enough"}`),
     ),
     likeliest && element("div", element("p.note", "Probability"), shareBars(likeliest)),
-    intervals && element(
-      "div",
-      element("p", element("strong", span(intervals[row]))),
-      element("p.note", `Intervals like this hold the true value for about ${level} of rows.`),
-    ),
+    intervals &&
+      element(
+        "div",
+        element("p", element("strong", span(intervals[row]))),
+        element("p.note", `Intervals like this hold the true value for about ${level} of rows.`),
+      ),
     notices(warnings),
   );
 }
@@ -45,8 +47,11 @@ function predictionCard(model, answer, row) {
 function labelVotesCard({ members, votes, predictions, agreement }, row) {
   const parties = [...Map.groupBy(members.keys(), (at) => votes[row][at])]
     .map(([label, seats]) => ({ label, seats }))
-    .sort((a, b) =>
-      (b.label === predictions[row]) - (a.label === predictions[row]) || b.seats.length - a.seats.length);
+    .sort(
+      (a, b) =>
+        (b.label === predictions[row]) - (a.label === predictions[row]) ||
+        b.seats.length - a.seats.length,
+    );
   const others = parties.splice(PARTY_COLOURS.length);
   parties.forEach((party, at) => (party.colour = PARTY_COLOURS[at]));
   if (others.length) {
@@ -54,14 +59,21 @@ function labelVotesCard({ members, votes, predictions, agreement }, row) {
     parties.push({ label: plural(others.length, "other"), seats, colour: COLOURS.faint });
   }
   const seats = parties.flatMap(({ seats: taken, colour }) =>
-    taken.map((at) => ({ colour, text: `${members[at].id}: ${votes[row][at]}` })));
+    taken.map((at) => ({ colour, text: `${members[at].id}: ${votes[row][at]}` })),
+  );
   const agreeing = Math.round(agreement[row] * members.length);
   return card(
     "How the members voted",
     `${agreeing} of ${plural(members.length, "member")} voted for ${predictions[row]}.`,
     chamberChart(seats),
-    shareBars(parties.map(({ label, seats: { length }, colour }) =>
-      ({ label, colour, share: length / members.length, text: plural(length, "vote") }))),
+    shareBars(
+      parties.map(({ label, seats: { length }, colour }) => ({
+        label,
+        colour,
+        share: length / members.length,
+        text: plural(length, "vote"),
+      })),
+    ),
     rollCall(members, votes[row].map(String)),
   );
 }
@@ -120,7 +132,11 @@ function chamberChart(seats) {
 function predictionList(model, answer, ballot, choose) {
   const { predictions } = answer;
   const buttons = predictions.slice(0, MOST_LISTED_ROWS).map((_, row) => {
-    const button = element("button", { type: "button", "aria-pressed": row === 0 }, `Row ${row + 1}`);
+    const button = element(
+      "button",
+      { type: "button", "aria-pressed": row === 0 },
+      `Row ${row + 1}`,
+    );
     button.addEventListener("click", () => {
       for (const other of buttons) other.setAttribute("aria-pressed", other === button);
       choose(row);

@@ -24,7 +24,10 @@ async function call(path, options = {}, body = undefined) {
     request.headers["Content-Type"] = isTable ? "text/csv" : "application/json";
   }
   const response = await fetch(`${path}?${new URLSearchParams(given)}`, request).catch(() => {
-    throw new ApiError(0, "The request did not get through. Is the server up, and the file unchanged?");
+    throw new ApiError(
+      0,
+      "The request did not get through. Is the server up, and the file unchanged?",
+    );
   });
   const text = await response.text();
   if (response.ok) return parseExactly(text);

@@ -11,15 +11,20 @@ function featureField(feature, example) {
 }
 
 function chooser(choices, example) {
-  const options = choices.map((choice, at) =>
-    new Option(choice, at, choice === example, choice === example));
+  const options = choices.map(
+    (choice, at) => new Option(choice, at, choice === example, choice === example),
+  );
   const control = element("select", new Option("(unknown)", ""), options);
   return { control, read: () => choices[control.value] ?? null };
 }
 
 function typed(kind, example) {
   // Plain text, so that the server judges every value, and dates in any form that it reads.
-  const control = element("input", { value: example ?? "", placeholder: "unknown", autocomplete: "off" });
+  const control = element("input", {
+    value: example ?? "",
+    placeholder: "unknown",
+    autocomplete: "off",
+  });
   const read = () => {
     const text = control.value.trim();
     const isNumber = kind === "number" && PLAIN_NUMBER.test(text) && Number.isFinite(Number(text));

@@ -39,11 +39,12 @@ async function send(form, ask, draw) {
 async function predict(body) {
   const options = choice();
   const { members, probabilities, coverage } = model;
-  const ask = (level) => call(
-    "predict",
-    { ...options, probabilities: probabilities.includes(options.rule), coverage: level },
-    body,
-  );
+  const ask = (level) =>
+    call(
+      "predict",
+      { ...options, probabilities: probabilities.includes(options.rule), coverage: level },
+      body,
+    );
   const answer = await ask(coverage.includes(options.rule) ? COVERAGE : null).catch((error) => {
     if (error.message.startsWith("coverage")) return ask(null); // trained on a handful of rows
     throw error;
@@ -56,21 +57,29 @@ function predictOne() {
   clearBlame(fields);
   const instance = Object.fromEntries(fields.map((field) => [field.name, field.read()]));
   byId("one-result").classList.add("stale");
-  return send(byId("one-form"), () => predict({ instances: [instance] }), ([answer, ballot]) => {
-    show("one-result", answerCards(model, answer, ballot, 0));
-    byId("one-result").classList.remove("stale");
-  });
+  return send(
+    byId("one-form"),
+    () => predict({ instances: [instance] }),
+    ([answer, ballot]) => {
+      show("one-result", answerCards(model, answer, ballot, 0));
+      byId("one-result").classList.remove("stale");
+    },
+  );
 }
 
 function predictMany() {
   const body = byId("rows-file").files[0] ?? new Blob([byId("pasted").value]);
   show("many-list");
   show("many-result");
-  return send(byId("many-form"), () => predict(body), ([answer, ballot]) => {
-    const choose = (row) => show("many-result", answerCards(model, answer, ballot, row));
-    show("many-list", predictionList(model, answer, ballot, choose));
-    if (answer.predictions.length) choose(0);
-  });
+  return send(
+    byId("many-form"),
+    () => predict(body),
+    ([answer, ballot]) => {
+      const choose = (row) => show("many-result", answerCards(model, answer, ballot, row));
+      show("many-list", predictionList(model, answer, ballot, choose));
+      if (answer.predictions.length) choose(0);
+    },
+  );
 }
 
 function evaluate(options, file) {
@@ -87,8 +96,14 @@ function chooseModel() {
   fields = features
     .filter((feature) => feature.kind !== "ignored")
     .map((feature) => featureField(feature, values[feature.name]));
-  show("fields", fields.map((field) => field.node));
-  show("rule", rules.map((name) => new Option(name, name, false, name === model.rule)));
+  show(
+    "fields",
+    fields.map((field) => field.node),
+  );
+  show(
+    "rule",
+    rules.map((name) => new Option(name, name, false, name === model.rule)),
+  );
   byId("rule-choice").hidden = rules.length < 2;
   byId("about").textContent =
     `Version ${version} predicts ${target} (${classes ? `${classes.length} classes` : "a number"}) ` +
@@ -102,7 +117,8 @@ function chooseModel() {
 
 function chooseRule() {
   for (const id of ["many-list", "many-result", "evaluation"]) show(id);
-  for (const message of byId("workspace").querySelectorAll("form > .error")) message.textContent = "";
+  for (const message of byId("workspace").querySelectorAll("form > .error"))
+    message.textContent = "";
   predictOne();
 }
 
@@ -113,7 +129,9 @@ function showWorkspace(isOpen) {
 
 function askForKey() {
   showWorkspace(false);
-  byId("key-form").querySelector(".error").textContent = apiKey.get() ? "That key was refused." : "";
+  byId("key-form").querySelector(".error").textContent = apiKey.get()
+    ? "That key was refused."
+    : "";
   byId("key").focus();
 }
 
@@ -121,10 +139,14 @@ async function start() {
   try {
     const catalogue = await call("models");
     models = catalogue.models;
-    if (!models.length) throw new ApiError(404, "This server has no model yet. Train one, then reload.");
+    if (!models.length)
+      throw new ApiError(404, "This server has no model yet. Train one, then reload.");
     const names = models.map((found) => found.model);
     const wanted = [location.hash.slice(1), catalogue.default].find((name) => names.includes(name));
-    show("model", names.map((name) => new Option(name, name, false, name === wanted)));
+    show(
+      "model",
+      names.map((name) => new Option(name, name, false, name === wanted)),
+    );
     showWorkspace(true);
     chooseModel();
   } catch (error) {
@@ -146,7 +168,8 @@ onSubmit("key-form", () => {
 });
 onSubmit("one-form", async () => {
   await predictOne();
-  if (!byId("one-result").matches(".stale")) byId("one-result").scrollIntoView({ block: "nearest" });
+  if (!byId("one-result").matches(".stale"))
+    byId("one-result").scrollIntoView({ block: "nearest" });
 });
 onSubmit("many-form", predictMany);
 onSubmit("evaluate-form", () => evaluate(choice(), byId("labelled-file").files[0]));

@@ -187,3 +187,19 @@ def test_a_model_of_one_class_is_right_at_every_size():
     model = bag(CLASSIFIER, matrix, np.zeros(20), labels=("only",), size=2).model
     curve = model.evaluate(matrix, ["only"] * 20).size_curve
     assert [point.metrics["accuracy"] for point in curve] == [1, 1]
+
+
+def test_a_rare_class_that_is_ranked_well_but_never_predicted_is_told_apart():
+    matrix, values = table(2000, 0)
+    rare = ((values > 21) & (np.random.default_rng(1).random(2000) < 0.2)) * 1.0
+    stump = DecisionTreeClassifier(max_depth=1, min_samples_leaf=200)
+    evaluation = bag(stump, matrix, rare, labels=(0, 1)).model.evaluate(matrix, rare)
+    assert evaluation.per_class[1].recall == 0
+    assert evaluation.verdict.beats_baseline is False
+    assert "--balanced" in evaluation.verdict.sentences[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_constants_r2_is_zero_without_rounding_noise(seed):
+    model = bag(REGRESSOR, *table(50, 0), size=1).model
+    assert model.evaluate(*table(1000, 0, seed)).baseline["r2"] == 0

@@ -73,7 +73,7 @@ def write_report(artifacts, model, path):
 def test_the_form_predicts_by_keyboard_and_shows_every_vote(browser, server):
     with open_page(browser, server, "/") as page:
         expect(page.locator("#one-result .headline")).to_have_text(LINK)
-        page.get_by_label("size").fill("-0.9")
+        page.get_by_role("textbox", name="size").fill("-0.9")
         with page.expect_response("**/ensemble/members?*") as caught:
             page.keyboard.press("Enter")
         expect(page.locator("#one-result .headline")).to_have_text(SCRIPT)
