@@ -76,15 +76,12 @@ class Service:
         self._pipeline = Pipeline(settings, self.store, self.metrics)
         self._budget = Budget(settings)
         self._log = AccessLog()
+        self._logs_requests, self._max_body_bytes = settings.access_log, settings.max_body_bytes
         self._ids = request_ids()
         self._error_shapes: dict[str, Callable[[int, str], Reply]] = {}
 
-    @property
-    def ready(self) -> bool:
-        return bool(self.store.live) and not self.draining
-
     def check_ready(self) -> None:
-        if not self.ready:
+        if self.draining or not self.store.live:
             raise Refusal(503, "shutting down" if self.draining else "no model is loaded")
 
     def drain(self) -> None:
@@ -117,12 +114,17 @@ class Service:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        started = perf_counter()
         headers = dict(scope["headers"])
         given = headers.get(b"x-request-id")
-        visit = Visit(given if given and is_request_id(given) else next(self._ids), scope["method"])
+        visit = Visit(
+            given if given and is_request_id(given) else next(self._ids),
+            scope["method"],
+            perf_counter(),
+        )
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        endpoint, parameters = self._shortcut(path) if visit.method == "POST" else (None, {})
+        endpoint, parameters = None, _NO_PARAMETERS
+        if visit.method == "POST" and (endpoint := self.shortcuts.get(path)) is None:
+            endpoint, parameters = self._match_shortcut(path)
         keyless = endpoint is None and self.access.is_keyless(path)
         try:
             if not keyless and (objection := self.access.objection(headers)):
@@ -133,18 +135,17 @@ class Service:
             else:
                 await self._route(visit, scope, receive, send)
         finally:
-            visit.seconds = perf_counter() - started
+            visit.seconds = perf_counter() - visit.started
             self.metrics.count_request(visit)
-            if self.settings.access_log and not (keyless and visit.status < 400):
+            if self._logs_requests and not (keyless and visit.status < 400):
                 self._log.add(visit)
         return None
 
-    def _shortcut(self, path: str) -> tuple[Endpoint | None, Mapping[str, str]]:
-        if (endpoint := self.shortcuts.get(path)) is None:
-            for pattern, candidate in self.pattern_shortcuts:
-                if found := pattern.match(path):
-                    return candidate, found.groupdict()
-        return endpoint, _NO_PARAMETERS
+    def _match_shortcut(self, path: str) -> tuple[Endpoint | None, Mapping[str, str]]:
+        for pattern, endpoint in self.pattern_shortcuts:
+            if found := pattern.match(path):
+                return endpoint, found.groupdict()
+        return None, _NO_PARAMETERS
 
     async def serve(
         self,
@@ -162,7 +163,7 @@ class Service:
         try:
             try:
                 call = Call(
-                    await read_body(receive, headers, ticket, self.settings.max_body_bytes),
+                    await read_body(receive, headers, ticket, self._max_body_bytes),
                     headers,
                     scope["query_string"],
                     parameters,
@@ -172,10 +173,14 @@ class Service:
                 return
             except Exception as error:
                 reply = self._refuse(endpoint.route, error, visit)
-            ticket.hold(len(reply.body))
+                # Its frames hold the rows, and in a cycle they would outstay the request.
+                error.__traceback__ = error.__context__ = None
+            if ticket.held:
+                ticket.hold(len(reply.body))
             await send_reply(send, reply, visit)
         finally:
-            ticket.hold(0)
+            if ticket.held:
+                ticket.hold(0)
 
     async def _route(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_id(message: Message) -> None:
@@ -221,8 +226,11 @@ class Service:
         # The loop gives up the interpreter's lock several times a request, and beside a busy
         # thread waits this long to get it back each time.
         sys.setswitchinterval(0.0005)
+        # A full collection stalls every request while it walks the libraries' objects, and the
+        # rows of any large body. So the first are set aside, and such collections made rare.
         gc.collect()
-        gc.freeze()  # or every full collection stalls all requests to walk the libraries' objects
+        gc.freeze()
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
         with self._log:
             chores = asyncio.gather(self.store.watch(), self.metrics.keep_flushing())
             yield

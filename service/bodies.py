@@ -28,15 +28,15 @@ class Budget:
 class Ticket:
     """One request's share of the budget. Only the event loop may use it."""
 
-    __slots__ = ("_budget", "_held")
+    __slots__ = ("_budget", "held")
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._held = 0
+        self.held = 0
 
     def expect(self, size: int) -> None:
         """Refuses unless there is room for so much in all. A lone request always has room."""
-        others = self._budget.held - self._held
+        others = self._budget.held - self.held
         if size > _ALWAYS_ADMITTED and others and others + size > self._budget.limit:
             detail = "the server is busy with other large requests; try again shortly"
             raise Refusal(503, detail)
@@ -46,8 +46,8 @@ class Ticket:
         self.hold(size)
 
     def hold(self, size: int) -> None:
-        self._budget.held += size - self._held
-        self._held = size
+        self._budget.held += size - self.held
+        self.held = size
 
 
 async def read_body(

@@ -9,7 +9,7 @@ import traceback
 from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
-from time import time
+from time import perf_counter, time
 
 import orjson
 
@@ -49,12 +49,10 @@ class AccessLog:
     """A line for each request, written in batches by a thread: a full pipe delays no answer."""
 
     def __init__(self) -> None:
-        self._waiting: deque[tuple[float, Visit]] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[Visit] = deque(maxlen=_MOST_WAITING)
+        self.add = self._waiting.append
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="access-log", daemon=True)
-
-    def add(self, visit: Visit) -> None:
-        self._waiting.append((time(), visit))
 
     def __enter__(self) -> None:
         self._writer.start()
@@ -69,10 +67,10 @@ class AccessLog:
         self._write()
 
     def _write(self) -> None:
-        batch = b""
+        batch, epoch = b"", time() - perf_counter()
         with suppress(OSError):  # a closed pipe or a full disk
             while self._waiting:
-                line = _line(*self._waiting.popleft())
+                line = _line(self._waiting.popleft(), epoch)
                 if len(batch) + len(line) > _ATOMIC_BYTES:
                     os.write(sys.stderr.fileno(), batch)
                     batch = b""
@@ -81,9 +79,9 @@ class AccessLog:
                 os.write(sys.stderr.fileno(), batch)
 
 
-def _line(ended: float, visit: Visit) -> bytes:
+def _line(visit: Visit, epoch: float) -> bytes:
     fields = {
-        "time": datetime.fromtimestamp(ended, UTC),
+        "time": datetime.fromtimestamp(epoch + visit.started, UTC),
         "level": "info",
         "message": "request",
         "request_id": visit.id.decode(),

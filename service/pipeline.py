@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 from ..ensemble import PREDICT, Question
 from ..errors import TooLargeError
@@ -49,7 +49,7 @@ class Pipeline:
         self._store = store
         self._metrics = metrics
         self._threads = ThreadPoolExecutor(_THREADS, "request")
-        self._served: WeakKeyDictionary[Model, _Served] = WeakKeyDictionary()
+        self._served: dict[int, _Served] = {}  # by the model's `id`, while it lives
 
     async def answer(self, endpoint: Endpoint, call: Call, ticket: Ticket, visit: Visit) -> Reply:
         encoding = call.headers.get(b"content-encoding")
@@ -64,7 +64,7 @@ class Pipeline:
         call.body = b""
 
         model = self._store.find(job.model) or await self._store.get(job.model)
-        served = self._served.get(model) or self._served.setdefault(model, _Served(model))
+        served = self._served.get(id(model)) or self._meet(model)
         question, rows = job.question, count_rows(job.rows)
         visit.model, visit.version, visit.rows = model.name, model.version, rows
         each = served.classes + served.members * (question.votes + question.scores * served.classes)
@@ -84,6 +84,11 @@ class Pipeline:
                 served.planned.add(_shape(question))
         self._metrics.count_rows(result)
         return reply
+
+    def _meet(self, model: Model) -> _Served:
+        served = self._served[id(model)] = _Served(model)
+        finalize(model, self._served.pop, id(model))
+        return served
 
     def _too_large(self, rows: int, each: int) -> TooLargeError:
         if rows > self._max_rows:

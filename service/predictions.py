@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import orjson
 
-from ..ensemble import PREDICT, Question
+from ..ensemble import PREDICT, Answer, Question
 from ..errors import InputError
 from ..evaluation import evaluate_model
 from ..model import Model
@@ -109,8 +109,7 @@ def _question(
     return model, PREDICT if question == PREDICT else question
 
 
-def _answer_document(result: Result) -> dict[str, Any]:
-    answer = result.answer
+def _answer_document(result: Result, answer: Answer) -> dict[str, Any]:
     return {
         "model": result.model.name,
         "version": result.model.version,
@@ -121,19 +120,21 @@ def _answer_document(result: Result) -> dict[str, Any]:
 
 
 def _write_prediction(result: Result) -> Reply:
-    document, answer = _answer_document(result), result.answer
-    classes = result.model.schema.target.classes
+    answer = result.answer
+    document = _answer_document(result, answer)
     if answer.probabilities is not None:
-        document["classes"], document["probabilities"] = classes, answer.probabilities
+        document["classes"], document["probabilities"] = result.model.classes, answer.probabilities
     if answer.intervals is not None:
         document["intervals"] = answer.intervals
     if answer.sets is not None:
+        classes = result.model.schema.target.classes
         document["sets"] = [tuple(compress(classes, row.tolist())) for row in answer.sets]
     return json_reply(document)
 
 
 def _write_votes(result: Result) -> Reply:
-    document, answer, model = _answer_document(result), result.answer, result.model
+    answer, model = result.answer, result.model
+    document = _answer_document(result, answer)
     written = _members_json.setdefault(model, {})
     if answer.rule not in written:
         written[answer.rule] = orjson.Fragment(orjson.dumps(summarize_members(model, answer.rule)))

@@ -6,6 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from ..artifact import Shelf, parse_reference
@@ -59,7 +60,8 @@ class Store:
 
     def find(self, reference: str | None) -> Model | None:
         """The model if it is in memory, or None for a version that `get` has to load."""
-        reference = self._or_default(reference)
+        if reference is None:
+            reference = self.default or self._refuse_unnamed()
         if (model := self.live.get(reference)) is not None:
             return model
         name, version = self._resolve(reference)
@@ -72,19 +74,15 @@ class Store:
     async def get(self, reference: str | None) -> Model:
         """The default, the live version of `NAME`, or the one that `NAME:3` pins."""
         if (model := self.find(reference)) is None:
-            reference = self._or_default(reference)
+            reference = reference or str(self.default)
             loading = self._loader.submit(self._load, *self._resolve(reference))
             model = self._pinned[reference] = await asyncio.wrap_future(loading)
             if len(self._pinned) > self._settings.pinned_versions:
                 del self._pinned[next(iter(self._pinned))]
         return model
 
-    def _or_default(self, reference: str | None) -> str:
-        if reference is not None:
-            return reference
-        if self.default is None:
-            raise InputError(f"say which model should answer, as `model`; {self._choices()}")
-        return self.default
+    def _refuse_unnamed(self) -> NoReturn:
+        raise InputError(f"say which model should answer, as `model`; {self._choices()}")
 
     def _resolve(self, reference: str) -> tuple[str, int]:
         """The name and version in a reference that is not a live model's name."""

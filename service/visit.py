@@ -17,6 +17,7 @@ is_request_id = re.compile(rb"[\w.:=/+-]{1,128}").fullmatch
 class Visit:
     id: bytes
     method: str
+    started: float  # by `perf_counter`
     route: str = UNROUTED
     status: int = CLIENT_LEFT
     seconds: float = 0.0

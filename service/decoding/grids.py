@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from ...arrays import Array, Floats
 from ...engine.jit import inline, jit
-from .numerals import DECLINED, U, byte_at, read_number, word_at
+from ...tables.numerals import DECLINED, U, byte_at, read_number, word_at
 
 _LONGEST_ROW = 1 << 18
 _BYTE = np.dtype(np.uint8)
@@ -65,7 +65,7 @@ class Spelling:
             return None, stop
         if not self.opening:
             return room[:count], stop
-        matrix = room[:count].reshape(-1, self.width)
+        matrix: Floats = np.ndarray((count // self.width, self.width), room.dtype, room)
         return Records(self.names, matrix) if self.names else matrix, stop
 
     def end_of_array(self, body: bytes, stop: int) -> int | None:

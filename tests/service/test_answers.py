@@ -36,7 +36,13 @@ def labelled(serve, tmp_path_factory):
     """A model for each kind of label, and `echo`, which predicts its one feature."""
     folder = tmp_path_factory.mktemp("labels")
     for name, labels in LABELS.items():
-        train_bands(folder, name, labels)
+        if name != "vast":
+            train_bands(folder, name, labels)
+    # A file's integers past 64 bits are text, but an imported model may have them as labels.
+    signs = asamblea.load("signs", folder / "artifacts")
+    target = signs.schema.target.model_copy(update={"classes": tuple(LABELS["vast"])})
+    vast = asamblea.Model(signs.schema.model_copy(update={"target": target}), signs.ensemble)
+    vast.save(folder / "artifacts", "vast")
     members = [Member("echo", "linear", "value", columns([0]), columns([0]))]
     schema = Schema(
         columns=(Column(name="x", kind="number"),), target=Target(name="y", task="regression")

@@ -1,7 +1,6 @@
 """Models that arrive, change or break while the server runs."""
 
 import asyncio
-import gc
 import pickle
 import shutil
 import weakref
@@ -134,7 +133,6 @@ def test_old_versions_do_not_pile_up_in_memory(shelf, tmp_path):
         return [weakref.ref(await store.get(f"bands:{version}")) for version in versions]
 
     models = asyncio.run(visit([1, 2, 3, 4, 5, 6, 7, 6, 8]))
-    gc.collect()
     assert {model().version for model in models if model()} == {1, 6, 8}
 
 
