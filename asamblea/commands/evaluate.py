@@ -72,8 +72,9 @@ def command(
 
 def _groups(table: "Table", name: str | None, models: list["Model"]) -> "Array | None":
     """Each row's group: by the named column, or by training's where the table has it."""
-    from ..tables import distinct, match_names
+    from ..schema import group_codes
+    from ..tables import match_names
 
     trained = [found for m in models if (found := m.provenance.get("options", {}).get("group"))]
     name = name or next(filter(None, match_names(trained, table.names)), None)
-    return None if name is None else distinct(table.column(name))[1]
+    return None if name is None else group_codes([table.column(name)])

@@ -2,7 +2,8 @@
 
 from .column import Column, Kind, Label, Slot
 from .encoded import Encoded
+from .groups import group_codes
 from .schema import Schema
 from .target import Target, Task
 
-__all__ = ["Column", "Encoded", "Kind", "Label", "Schema", "Slot", "Target", "Task"]
+__all__ = ["Column", "Encoded", "Kind", "Label", "Schema", "Slot", "Target", "Task", "group_codes"]

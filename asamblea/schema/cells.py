@@ -14,7 +14,7 @@ DecimalMark = Literal[".", ","]
 
 MISSING_MARKERS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a", "nan", "nat", "null", "none", "<na>"}
-    | {"\\n", "#n/a", "#div/0!", "#null!", "#num!", "#ref!", "#value!", "#name?"}
+    | {"\\n", "#n/a", "#div/0!", "#null!", "#num!", "#ref!", "#value!", "#name?", "0000-00-00"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 TRUTH |= {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
@@ -113,7 +113,8 @@ def show(value: object) -> str:
         return "an integer of over 40 digits"
     if value is None or isinstance(value, bool):
         return "null" if value is None else fold(value)
-    text = repr(value) if isinstance(value, str) else str(value)
+    # JSON's 7 may have come by way of a float.
+    text = repr(value) if isinstance(value, str) else str(value).removesuffix(".0")
     return text if len(text) <= 60 else text[:57] + "..."
 
 

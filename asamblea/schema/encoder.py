@@ -80,7 +80,8 @@ class Encoder:
         values = np.empty((table.rows, len(self.used)))
         pending: Sequence[int] = range(len(self.used))
         if isinstance(table.columns, Grid):
-            columns = np.array(positions, np.int64)
+            usual = positions is self.layout.positions
+            columns = self.layout.position_array if usual else np.array(positions, np.int64)
             table.columns.read_numbers(columns, self._marks, values)
             if not self._numeric and table.rows <= _FEW_LINES:
                 self._read_rest(table.columns, columns, values)
@@ -102,6 +103,8 @@ class Encoder:
         """Where in the table each used column is."""
         if table.names == self.layout.names:
             return self.layout.positions
+        if table.names == self.layout.used:
+            return range(len(self.used))
         others = [at for at, name in enumerate(table.names) if name != self._target]
         # A frame made from a bare array has its columns numbered.
         unnamed = self._positional or table.names == tuple(map(str, range(self._width)))
@@ -138,7 +141,7 @@ class Encoder:
         if not self._numeric or rows.shape[1:] != (self._width,) or rows.dtype.kind not in "fiu":
             return None
         if not self._direct:
-            rows = rows.take(self.layout.positions, axis=1)
+            rows = rows.take(self.layout.position_array, axis=1)
         if rows.dtype != np.float64 or not rows.flags.carray:
             rows = np.array(rows, np.float64, order="C")
         return self._finish(rows)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tables import Cells, distinct, plain_numbers
+from ..tables import Cells, distinct, plain_dates, plain_numbers
 from .cells import parse_number
 from .dates import parse_date
 
@@ -32,7 +32,7 @@ def decimal_evidence(cells: Cells) -> Evidence:
 
 
 def date_evidence(cells: Cells) -> Evidence:
-    if isinstance(cells, np.ndarray) and cells.dtype != object:
+    if plain_dates(cells) is not None:
         return Evidence({}, None)
     return _weigh(cells, parse_date, ("dmy", "mdy"))
 
@@ -58,7 +58,7 @@ def _weigh(
     start, size = 0, 64
     while start < len(cells):
         for text in distinct(cells[start : start + size])[0]:
-            if not isinstance(text, str) or text[4:5] == "-" == text[7:8]:
+            if not isinstance(text, str) or text[4:5] == "-" == text[7:8]:  # ISO
                 continue
             first, second = parse(text, choices[0]), parse(text, choices[1])
             if (first is None) != (second is None):

@@ -27,6 +27,7 @@ class Layout:
         self._widths = {len(names), len(names) + padding}
         position = {name: at for at, name in enumerate(names)}
         self.positions = [position[name] for name in used]
+        self.position_array = np.array(self.positions, np.int64)
         self._by_name, self._by_position = _getter(self.used), _getter(self.positions)
         self._whole = self.names == self.used and not padding
         self._pack = struct.Struct(f"{len(used)}d").pack

@@ -8,7 +8,7 @@ from datetime import date, time
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..tables import Cells, Texts, distinct, plain_numbers
+from ..tables import Cells, Texts, distinct, plain_dates, plain_numbers
 from .cells import MISSING_MARKERS, TRUTH, CellError, fold, parse_number, plain, show
 from .column import Column, Conventions, Label
 from .dates import DAY, parse_clock, parse_date, seconds_of, seconds_of_day
@@ -182,10 +182,17 @@ class DateReader(Reader):
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self._order = column.date_order
+        self._own_markers = any(
+            marker[:1].isdigit() and len(marker) >= 10 for marker in column.missing
+        )
         self._clock = column.parts == ("hour",)
 
     def interpret(self, value: object) -> float:
         value = plain(value)
+        if self._own_markers and self.is_missing(
+            str(value) if isinstance(value, date) else value
+        ):  # such as 9999-12-31
+            return math.nan
         if isinstance(value, date):
             return seconds_of(value)
         if isinstance(value, time) and self._clock:
@@ -216,8 +223,8 @@ class DateReader(Reader):
         return other if seconds is None else seconds
 
     def read_all(self, cells: Cells) -> Floats:
-        if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-            seconds: Floats = (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        if not self._own_markers and (dates := plain_dates(cells)) is not None:
+            seconds: Floats = (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             return seconds
         return super().read_all(cells)
 

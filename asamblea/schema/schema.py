@@ -112,7 +112,7 @@ class Schema(Frozen):
     def warm(self) -> None:
         """Load every kernel that a request could need."""
         self.encode([self.example()])
-        _SAMPLE.encode(parse_csv(b"number,boolean\n1%,yes\n"))
+        _SAMPLE.encode(parse_csv(b"number,boolean\n" + b"1%,yes\n" * 100))
 
 
 _SAMPLE = Schema(

@@ -1,6 +1,6 @@
 """From a user's bytes to named columns of raw cells, and back. The schema gives cells meaning."""
 
-from .columns import Cells, Texts, cell_at, distinct, objects, plain_numbers
+from .columns import Cells, Texts, cell_at, distinct, objects, plain_dates, plain_numbers
 from .delimited import parse_csv
 from .examples import EXAMPLE_TARGETS
 from .files import read_blocks, read_table
@@ -22,6 +22,7 @@ __all__ = [
     "name_columns",
     "objects",
     "parse_csv",
+    "plain_dates",
     "plain_numbers",
     "read_blocks",
     "read_table",

@@ -1,13 +1,18 @@
 """The cells of one column, before any rule has been applied to them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, Floats, Ints
 from .scanning import code_texts, read_plain_numbers
+
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)Z?", re.ASCII)
+_DIGITS_AS_ZERO = np.frombuffer(bytes.maketrans(b"123456789", b"0" * 9), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -81,3 +86,27 @@ def plain_numbers(cells: Cells, mark: str) -> Floats:
         except OverflowError:
             pass
     return np.full(len(cells), np.inf)
+
+
+def plain_dates(cells: Cells) -> Array | None:
+    """The column as datetime64, if it is one already or all its text has one ISO layout."""
+    if not isinstance(cells, Texts):
+        return cells if cells.dtype.kind == "M" else None
+    lengths = cells.ends - cells.starts
+    filled = np.flatnonzero(lengths)
+    if not filled.size or not (layout := _ISO.fullmatch(cells[filled[:1]].tolist()[0])):
+        return None
+    if (lengths[filled] != layout.end()).any():
+        return None
+    texts = sliding_window_view(cells.text, layout.end())[cells.starts[filled]]
+    shapes = _DIGITS_AS_ZERO[texts]
+    if (shapes != shapes[0]).any():
+        return None
+    dates = np.full(len(cells), "NaT", "M8[us]")
+    try:
+        # By way of a list: numpy's own cast from bytes mishandles an invalid date.
+        stamps = texts[:, : layout.end(1)].copy().view(f"S{layout.end(1)}")[:, 0].tolist()
+        dates[filled] = np.array(stamps, "M8[us]")
+    except ValueError:
+        return None
+    return dates

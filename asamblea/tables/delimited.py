@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from .text import as_utf8
 
 LONGEST_RECORD = 64 << 20
 MOST_COLUMNS = 100_000
+MOST_BODY_LINES = 2_000_000
 
 _SEPARATORS = b"\t;,|"
 _HEAD_BYTES = 1 << 20
+_LONGEST_KEPT_HEADER = 1 << 15
 _FIRST, _COUNT, _FILLED, _LINE = range(4)
 
 
@@ -36,7 +39,31 @@ class _Block:
 
 def parse_csv(body: bytes) -> Table:
     """A request's CSV, read in memory. A line of empty cells is a row of missing values."""
-    return next(read_delimited([b"".join(as_utf8([body], ""))], "", keep_blank=True))
+    if not body.isascii() or b"\0" in body[:4]:
+        body = b"".join(as_utf8([body], ""))
+    if len(body) > MOST_BODY_LINES and max(map(body.count, b"\r\n")) > MOST_BODY_LINES:
+        raise TooLargeError(f"A CSV body may have {MOST_BODY_LINES:,} lines at most")
+    header = _plain_header(bytes(body[: body.find(b"\n", 0, _LONGEST_KEPT_HEADER) + 1]))
+    if header is not None:
+        separator, names = header
+        block = _split(bytes(body), ord(separator), True)
+        firsts, counts, _, lines = block.records
+        if block.broken < 0 and not np.count_nonzero(counts != len(names)):
+            grid = Grid(block.cells, firsts[1:], len(names))
+            return Table(names, grid, len(firsts) - 1, lines=lines[1:] + 1, separator=separator)
+    return next(read_delimited([bytes(body)], "", keep_blank=True))
+
+
+@lru_cache(maxsize=64)
+def _plain_header(line: bytes) -> tuple[str, tuple[str, ...]] | None:
+    """The separator and names of a line that names every column. Callers repeat their headers."""
+    separator = _find_separator(line)
+    block = _split(line, separator, True)
+    if block.broken >= 0 or block.records.shape[1] != 1:
+        return None
+    header = tuple(map(str.strip, block.record(0)))
+    is_plain = all(header) and 1 < len(header) == len(set(header))
+    return (chr(separator), header) if is_plain else None
 
 
 def read_delimited(

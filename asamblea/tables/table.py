@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..arrays import Array, Floats, Ints
 from ..errors import InputError
 from .columns import Cells, Texts
 from .scanning import read_plain_numbers
+
+_NO_HEADER = "; the header holds numbers where it must name the columns"
 
 
 @dataclass(frozen=True)
@@ -124,13 +126,14 @@ def match_names(
 def suggest(name: str, names: Collection[str]) -> str:
     """The end of a message about a name that is absent."""
     known = [str(other)[:60] for other in list(names)[:1000]]
+    if known and all(map(_is_number, known)):
+        return _NO_HEADER
     if close := get_close_matches(name, known, n=1, cutoff=0.65):
         return f"; the nearest name is {close[0]!r}"
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     return f"; found {', '.join(map(repr, known[:12]))}{more}" if known else ""
 
 
-@lru_cache(maxsize=8)
 def name_columns(header: tuple[str, ...], origin: str = "") -> tuple[str, ...]:
     """A header's names, with a name for each column that has none."""
     names = tuple(name.strip() or f"Unnamed: {at}" for at, name in enumerate(header))
@@ -138,5 +141,10 @@ def name_columns(header: tuple[str, ...], origin: str = "") -> tuple[str, ...]:
     if count > 1:
         places = " and ".join([str(at + 1) for at, other in enumerate(names) if other == name][:2])
         where = f"{origin}: columns" if origin else "Columns"
-        raise InputError(f"{where} {places} are both named {name[:60]!r}; rename one")
+        advice = _NO_HEADER if _is_number(name) else "; rename one"
+        raise InputError(f"{where} {places} are both named {name[:60]!r}{advice}")
     return names
+
+
+def _is_number(name: str) -> bool:
+    return name.lstrip("-").replace(".", "", 1).isdecimal()

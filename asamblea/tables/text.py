@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ..errors import UnreadableError
 
@@ -9,26 +10,26 @@ from ..errors import UnreadableError
 def as_utf8(chunks: Iterable[bytes], origin: str) -> Iterator[bytes]:
     """Chunks pass as they are while they are UTF-8. The first that is not decides the encoding."""
     decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
-    recoding = False
-    for index, chunk in enumerate(chunks):
-        held = decoder.getstate()[0]
-        try:
-            if recoding or b"\0" in chunk[:4] or held or not chunk.isascii():
-                text = decoder.decode(chunk)
-                if not recoding and "\0" in text[:4]:
-                    raise UnicodeError
-                chunk = text.encode()
-        except UnicodeError:
-            if recoding:
-                raise _not_text(origin) from None
-            decoder, recoding = (
-                codecs.getincrementaldecoder(_encoding(held + chunk, origin))(),
-                True,
-            )
-            chunk = decoder.decode(held + chunk).encode()
-        yield chunk.removeprefix(codecs.BOM_UTF8) if index == 0 else chunk
-    if held := decoder.getstate()[0]:
-        yield held.decode(_encoding(held, origin)).encode()
+    decided = False
+    for index, chunk in enumerate(chain(chunks, [b""])):
+        held, final = decoder.getstate()[0], not chunk
+        if decided or held or b"\0" in chunk[:4] or not chunk.isascii():
+            text = _decode(decoder, chunk, final)
+            if not decided and (text is None or (index == 0 and "\0" in text[:4])):
+                decoder = codecs.getincrementaldecoder(_encoding(held + chunk, origin))()
+                text, decided = _decode(decoder, held + chunk, final), True
+            if text is None:
+                raise _not_text(origin)
+            chunk = (text.removeprefix("\ufeff") if index == 0 else text).encode()
+        if chunk:
+            yield chunk
+
+
+def _decode(decoder: codecs.IncrementalDecoder, chunk: bytes, final: bool) -> str | None:
+    try:
+        return decoder.decode(chunk, final)
+    except UnicodeError:
+        return None
 
 
 def _encoding(chunk: bytes, origin: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asamblea.errors import InputError
 from asamblea.schema import Column, Schema, Target
 from asamblea.schema.cells import parse_number
 from asamblea.schema.dates import parse_clock, parse_date
@@ -96,5 +97,16 @@ def test_a_date_expands_as_the_calendar_has_it(hours):
         [hour / 24, moment.timetuple().tm_yday, moment.day, moment.weekday(), moment.hour]
         for hour, moment in zip(hours, moments, strict=True)
     ]
-    for cells in (moments, [m.isoformat() for m in moments], np.array(moments, "M8[us]")):
+    texts = parse_csv("\n".join(["when", *(f"{m}Z" for m in moments)]).encode()).column("when")
+    for cells in (moments, texts, [m.isoformat() for m in moments], np.array(moments, "M8[us]")):
         assert schema.encode({"when": cells}).matrix.tolist() == expected
+
+
+@pytest.mark.parametrize("cell", ["2021-02-30", "2021-04-0x", "2021"])
+def test_a_wrong_date_in_a_long_column_names_its_line(cell):
+    schema = Schema(
+        columns=(Column(name="when", kind="date", parts=("days",)),),
+        target=Target(name="y", task="regression"),
+    )
+    with pytest.raises(InputError, match="line 52"):
+        schema.encode(parse_csv(("when\n" + "2021-04-03\n" * 50 + cell).encode()))

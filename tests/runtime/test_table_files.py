@@ -76,6 +76,7 @@ def test_total_is_a_value_where_other_rows_have_it(read):
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3: a quote"),
         ('a,b\n"1,2\n3,4\n"5",6\n', "line 2: a quote"),
         ("a,b,a\n1,2,3\n", "columns 1 and 3 are both named 'a'"),
+        ("0,0,5\n1,2,3\n", "the header holds numbers"),
         ("a,b\n", "a header but no rows"),
         ("", "is empty"),
         (gzip.compress(TEXT.encode() * 50)[:-20], "damaged gzip"),
@@ -89,6 +90,15 @@ def test_total_is_a_value_where_other_rows_have_it(read):
 def test_a_damaged_file_is_refused_with_its_place(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_body_names_a_wrong_line_and_refuses_too_many():
+    with pytest.raises(InputError, match="line 3"):
+        parse_csv(b"a,b\n1,2\n3\n")
+    with pytest.raises(InputError, match="lines at most"):
+        parse_csv(b"a" + b"\n" * 2_000_001)
+    with pytest.raises(InputError, match="empty"):
+        parse_csv(b"")
 
 
 def test_a_row_that_starts_with_a_hash_is_a_row(read):

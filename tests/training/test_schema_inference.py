@@ -232,9 +232,15 @@ def test_groups_and_times_follow_the_rows_that_are_kept():
         ({}, {"types": {"noise": "word"}}, "must be one of"),
         ({}, {"task": "regression"}, "row 1, column 'y'"),
         ({"y": ["a"]}, {}, "is always 'a'"),
+        ({"y": [f"{n} kg" for n in range(ROWS)]}, {}, "text with 120 values"),
         ({"t": [1, None]}, {"time": "t"}, "row 2, column 't'"),
     ],
 )
 def test_what_cannot_be_trained_is_explained(columns, options, message):
     with pytest.raises(InputError, match=message):
         prepare(table(**columns), "y", **options)
+
+
+def test_a_date_can_be_named_as_missing(saved):
+    days = values(saved(x=["1970-01-02", "9999-12-31", "1970-01-03"]), missing=["9999-12-31"])
+    assert_array_equal(days[:3], [1, np.nan, 2])

@@ -12,7 +12,7 @@ from ...schema import Column
 from ...schema.cells import CellError, fold, show
 from ...schema.dates import DAY, DatePart
 from ...schema.readers import Reader, reader_for
-from ...tables import Table
+from ...tables import Table, distinct
 from .identifiers import numbering_reason, text_reason
 from .sentinels import find_sentinels
 from .spellings import count_categories
@@ -32,7 +32,7 @@ def describe(table: Table, draft: Draft) -> Column:
     if column.kind == "ignored":
         return column
     if column.kind == "category":
-        filled, verdict, found = _categories(table, column)
+        filled, verdict, found = _categories(table, column, draft.keep)
     else:
         values = read_column(table, column.name, reader_for(column))
         if column.kind == "boolean":
@@ -118,7 +118,16 @@ def _dates(seconds: Floats, draft: Draft) -> _Summary:
     return len(seconds), None, {"reason": reason, "parts": parts, "example": example}
 
 
-def _categories(table: Table, column: Column) -> _Summary:
+def _categories(table: Table, column: Column, keep: bool) -> _Summary:
+    if not keep and table.rows > 1000:
+        # With this many values, gathering their spellings would take long and change nothing.
+        values = distinct(table.column(column.name))[0]
+        if len(values) > 0.9 * table.rows:
+            return (
+                table.rows,
+                text_reason(column.name, list(map(str, values)), table.rows, table.rows),
+                {},
+            )
     counted = count_categories(table.column(column.name), column.missing)
     counts = {(key if isinstance(key, str) else fold(key)): n for key, n in counted.items()}
     filled, categories = sum(counts.values()), tuple(sorted(counts, key=fold))

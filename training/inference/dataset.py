@@ -1,7 +1,7 @@
 """A table made ready for training: its schema, its matrix, and notes on what was decided."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...errors import InputError
-from ...schema import Column, Schema
-from ...schema.cells import fold, plain, show_all
+from ...schema import Column, Schema, group_codes
+from ...schema.cells import show_all
 from ...schema.readers import reader_for
-from ...tables import EXAMPLE_TARGETS, Cells, Table, distinct, match_names, read_table
+from ...tables import EXAMPLE_TARGETS, Table, match_names, read_table
 from .columns import read_column
 from .conventions import date_orders, decimal_marks
 from .drafts import Wishes, infer_schema
@@ -89,20 +89,6 @@ def prepare(
         fingerprint=fingerprint.hexdigest(),
     )
     return dataset if time is not None else replace(dataset, dated=_dates(schema, matrix))
-
-
-def group_codes(columns: Sequence[Cells]) -> Ints:
-    """Codes for these columns end to end. A row without a group is a group of its own."""
-    known: dict[str, int] = {}
-    parts = []
-    for cells in columns:
-        values, codes = distinct(cells)
-        keys = ["" if value is None else fold(value) for value in map(plain, values)]
-        lookup = [known.setdefault(key, len(known)) if key else -1 for key in keys]
-        parts.append(np.array(lookup, np.int64)[codes])
-    joined = np.concatenate(parts)
-    joined[joined < 0] = len(known) + np.arange(np.count_nonzero(joined < 0))
-    return joined
 
 
 def _dense(codes: Ints) -> Ints:

@@ -50,6 +50,11 @@ def describe_target(
             f"The target {spelled.name!r} has {len(labels):,} labels ({show_all(labels, 3)}), and "
             f"classification takes {MOST_CLASSES:,} at most; for amounts, use --task regression"
         )
+    if task is None and len(labels) > max(2 * MOST_WHOLE_CLASSES, table.rows / 2):
+        raise InputError(
+            f"The target {spelled.name!r} is text with {len(labels):,} values in {table.rows:,} "
+            f"rows ({show_all(labels, 3)}). Write amounts as numbers, or give --task classification"
+        )
     if table.separator:
         labels = _typed(labels)
     labels = _inherited(labels, like.classes) if like and like.classes else labels
