@@ -17,7 +17,7 @@ x-replica: &replica
   # Remove this volume to serve the example models that the image holds.
   volumes: ["${ASAMBLEA_ARTIFACTS:-../artifacts}:/artifacts:ro"]
   cpus: 1
-  mem_limit: 1g
+  mem_limit: 1280m
   stop_grace_period: 30s # above ASAMBLEA_DRAIN_SECONDS + ASAMBLEA_GRACE_SECONDS
 
 services:

@@ -46,10 +46,10 @@ spec:
           resources:
             requests:
               cpu: "1"
-              memory: 1Gi
+              memory: 1280Mi
             limits:
               cpu: "1"
-              memory: 1Gi
+              memory: 1280Mi
           startupProbe:
             httpGet:
               path: /health/ready
