@@ -9,6 +9,7 @@ jobs, under the faster of its process and thread backends.
 """
 
 import json
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -87,6 +88,7 @@ def print_growth(jobs: int) -> None:
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--growth", is_flag=True, help="Time each recipe from 10,000 to a million rows.")
 def main(data: Path | None, jobs: int, growth: bool) -> None:
+    os.environ["ASAMBLEA_THREADS"] = str(jobs)  # the engine gets no more cores than the peer
     if growth:
         print_growth(jobs)
     else:

@@ -31,7 +31,7 @@ def compile_report(
             ensemble,
             dataset.schema.target,
             method=method,
-            groups=units if len(np.unique(units)) < len(units) else None,
+            groups=units if np.bincount(units).max() > 1 else None,
             metric="macro_recall" if problem.balanced else None,
         )
 

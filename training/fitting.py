@@ -143,5 +143,5 @@ def _learn_weights(problem: Problem, trials: Sequence[Trial]) -> Floats:
     # against (0, ..., 0, 1). The ridge spreads weight evenly over members that agree.
     products = products / (np.trace(products) / count or 1.0) + 1e-3 * np.eye(count)
     system = np.vstack([np.linalg.cholesky(products).T, np.ones(count)])
-    weights: Floats = nnls(system, np.eye(count + 1)[-1], maxiter=30 * count)[0]
-    return weights / weights.sum()
+    weights: Floats = nnls(system, np.eye(1, count + 1, count)[0], maxiter=30 * count)[0]
+    return weights / float(weights.sum())

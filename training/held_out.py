@@ -75,10 +75,10 @@ def _out_of_bag(recipe: Recipe, problem: Problem, seed: int) -> Trained | None:
     outcomes = observe(ensemble, problem.matrix[rows], problem.targets[rows], unseen, rows=rows)
 
     # A part of a large bag ranks the columns as the whole does, for a part of the cost.
-    part = np.arange(0, len(jobs), 1 if recipe.weights else max(1, len(jobs) // _PROBE_MEMBERS))
-    few = assemble(recipe, problem, [ensemble.members[number] for number in part])
-    scored = unseen[:, part].any(axis=1)
-    probes = (Probe(few, rows[scored], unseen[scored][:, part]),) if scored.any() else ()
+    step = 1 if recipe.weights else max(1, len(jobs) // _PROBE_MEMBERS)
+    few, unseen = assemble(recipe, problem, ensemble.members[::step]), unseen[:, ::step]
+    scored = unseen.any(axis=1)
+    probes = (Probe(few, rows[scored], unseen[scored]),) if scored.any() else ()
     method = "out-of-bag" if len(rows) == len(problem) else "out-of-bag, a sample of the rows"
     return Trained(recipe, ensemble, outcomes, method, probes=probes)
 

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 Dispatch = Callable[[Callable[[Any, Any], Any], Any], tuple[Callable[[Any, Any], Any], Any]]
 
 _LONG_SECONDS = 600
+_SETTLING_SECONDS = 20
 _shows_progress = ContextVar("shows_progress", default=False)
 _dispatch: ContextVar[Dispatch | None] = ContextVar("dispatch", default=None)
 
@@ -71,11 +72,15 @@ def run_tasks(
     started, warned = time.monotonic(), False
     for result in tqdm(pending, label, len(items), leave=False, disable=hidden, delay=0.3):
         results.append(result)
-        remaining = (time.monotonic() - started) * (len(items) / len(results) - 1)
-        if remaining > _LONG_SECONDS and not warned:
+        if len(results) == 1:  # the first task may also have compiled kernels
+            started = time.monotonic()
+            continue
+        elapsed = time.monotonic() - started
+        remaining = elapsed / (len(results) - 1) * (len(items) - len(results))
+        if remaining > _LONG_SECONDS and elapsed > _SETTLING_SECONDS and not warned:
             warned = True
             tqdm.write(
-                f"{label}: up to {remaining / 60:.0f} more minutes. Fewer --members, or max_rows "
+                f"{label}: about {remaining / 60:.0f} more minutes. Fewer --members, or max_rows "
                 "in a recipe file, would shorten it.",
                 file=sys.stderr,
             )
