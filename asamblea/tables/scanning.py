@@ -148,7 +148,7 @@ def _read_cell(text: Array, at: Any, end: Any, mark: int) -> float:
     if at == end:
         return np.nan
     value, stop = read_number(text[:end], at, mark)
-    return value if stop == end else np.inf  # type: ignore[no-any-return]
+    return value if stop == end else np.inf
 
 
 @inline
