@@ -38,7 +38,6 @@ MLFLOW_BODIES = {
     "inputs as rows": lambda frame: {"inputs": lists(frame)},
     "inputs as columns": lambda frame: {"inputs": columns(frame)},
 }
-SAMPLES = [("grades", 3), ("grades", 960), ("pets", 3), ("pets", 960)]
 
 
 def sample(models, name, count):
@@ -47,20 +46,16 @@ def sample(models, name, count):
     return frame, {"predictions": known.model.predict(frame).tolist()}
 
 
-@pytest.mark.parametrize(("name", "count"), SAMPLES)
-@pytest.mark.parametrize("form", V1_BODIES)
-def test_v1_takes_every_form_of_rows(server, models, form, name, count):
+@pytest.mark.parametrize("name", ["grades", "pets"])
+@pytest.mark.parametrize("count", [3, 960])
+@pytest.mark.parametrize(
+    ("route", "forms"),
+    [("/v1/models/{}:predict", V1_BODIES), ("/invocations?model={}", MLFLOW_BODIES)],
+)
+def test_every_form_of_rows_gets_the_models_answer(server, models, route, forms, name, count):
     frame, expected = sample(models, name, count)
-    response = server.client.post(f"/v1/models/{name}:predict", json=V1_BODIES[form](frame))
-    assert response.json() == expected
-
-
-@pytest.mark.parametrize(("name", "count"), SAMPLES)
-@pytest.mark.parametrize("form", MLFLOW_BODIES)
-def test_mlflow_takes_every_form_of_rows(server, models, form, name, count):
-    frame, expected = sample(models, name, count)
-    response = server.client.post(f"/invocations?model={name}", json=MLFLOW_BODIES[form](frame))
-    assert response.json() == expected
+    for form, body in forms.items():
+        assert server.client.post(route.format(name), json=body(frame)).json() == expected, form
 
 
 def test_v1_pins_a_version(server, models):
