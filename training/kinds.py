@@ -82,6 +82,7 @@ class Kind:
     """Whether its margins go through a softmax, as they would in any pool with probabilities."""
     max_rows: int | None = None
     """The default cap on a member's sample, for kinds whose cost grows faster than their rows."""
+    max_classes: int | None = None
 
     def build(self, classify: bool, params: Mapping[str, Any], seed: int) -> Estimator:
         estimator = self.classifier() if classify else self.regressor()
@@ -101,6 +102,7 @@ KINDS: dict[str, Kind] = {
         "dense",
         gives_margins=True,
         max_rows=10_000,
+        max_classes=200,  # one machine for each pair of classes
     ),
     "linear-svm": Kind(LinearSVC, LinearSVR, "dense", fit=_fit_alone, gives_margins=True),
     "linear": Kind(partial(LogisticRegression, max_iter=300), Ridge, "dense"),

@@ -197,8 +197,9 @@ def adjust(recipe: Recipe, *, members: int | None = None, rule: str | None = Non
     return parse_recipe(fields, "the recipe with these options")
 
 
-def check_task(recipe: Recipe, classify: bool, place: str = "") -> None:
+def check_task(recipe: Recipe, classes: int, place: str = "") -> None:
     """Refuses, before anything is fitted, a rule or parameter that this task cannot use."""
+    classify = classes > 0
     task = "classification" if classify else "regression"
     valid = ("vote", "sum", "weighted", "stack") if classify else ("mean", "weighted", "stack")
     if recipe.default_rule(classify) not in valid:
@@ -206,9 +207,15 @@ def check_task(recipe: Recipe, classify: bool, place: str = "") -> None:
             f"{place}rule {recipe.rule!r} is not for {task}; choose from {', '.join(valid)}"
         )
     for number, spec in enumerate(recipe.members, 1):
+        kind = KINDS[spec.kind]
+        if kind.max_classes and classes > kind.max_classes:
+            raise InputError(
+                f"a member of kind {spec.kind!r} takes {kind.max_classes} classes at most, and "
+                f"the target has {classes:,}; use --recipe bagged-trees"
+            )
         try:
-            KINDS[spec.kind].build(classify, spec.settings(classify), 0)._validate_params()
+            kind.build(classify, spec.settings(classify), 0)._validate_params()
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"recipe, {place}members[{number}], for {task}: {error}") from error
     if recipe.stack:
-        check_task(recipe.stack, classify, f"{place}stack.")
+        check_task(recipe.stack, classes, f"{place}stack.")

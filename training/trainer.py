@@ -64,7 +64,7 @@ def train(
     options = parse_options(given, inherited)
     dataset = _prepare(table, target, options, former)
     if plan:
-        check_task(plan, classify=bool(dataset.schema.target.classes))
+        check_task(plan, len(dataset.schema.target.classes))
     reserved = None
     if test is not None:
         dataset, reserved = reserve(test, table, dataset, options)

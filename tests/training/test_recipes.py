@@ -54,6 +54,12 @@ def test_a_faulty_option_is_refused(options, message):
         train(TABLE, "y", **options)
 
 
+def test_too_many_classes_for_pairwise_machines_are_refused_at_once():
+    table = table_of(noise(804), [f"c{number}" for number in range(201)] * 4)
+    with pytest.raises(InputError, match="200 classes at most, and the target has 201"):
+        train(table, "y", recipe="bagged-svm")
+
+
 def test_a_recipe_file_can_override_columns_and_options_override_it(tmp_path):
     path = tmp_path / "r.toml"
     path.write_text(TREE + 'count = 3\n[columns]\ndrop = ["x1", "x2"]', encoding="utf-8-sig")
