@@ -12,8 +12,8 @@ from .selection import Evidence, weigh
 from .trials import Folds, Tried
 
 # Candidates go in waves, so that no core idles between them. A wave takes only this share of the
-# free time, since its cost is a guess until it has run.
-_WAVE = 0.25
+# free time, since its cost is a guess until it has run. The first knows nothing of the machine.
+_FIRST_WAVE, _WAVE = 0.04, 0.25
 _EARNED_SHARE = 0.1
 _LAST_RESORT_ROWS = 2000
 
@@ -51,11 +51,12 @@ class Exploration:
         """Takes candidates off the front of `waiting`."""
         kept = [spec for spec, _ in self._leaders()]
         wave: list[MemberSpec] = []
+        share = _WAVE if self.tried else _FIRST_WAVE
         while waiting:
             candidate = waiting[0]
             free = self.budget.free([*kept, *wave]) - self.budget.trying(wave)
             spec = self._afford(candidate, round_.share, free)
-            if wave and (spec is None or self.budget.trying([*wave, spec]) > _WAVE * free):
+            if wave and (spec is None or self.budget.trying([*wave, spec]) > share * free):
                 break
             waiting.pop(0)
             if spec is None and not self.tried:  # whatever the limit, there must be a model

@@ -104,7 +104,7 @@ def choose(evidence: Evidence, load: Load, stack: bool | None, seed: int) -> Cho
         return _blend(evidence, weighted.members)
     if stack is None and len(evidence.rows) >= _STACK_ROWS and _stack_wins(evidence, pool, seed):
         stacked = _stack(evidence, pool)
-        if load(stacked.members, True) <= 1:
+        if len(stacked.members) > 1 and load(stacked.members, True) <= 1:
             return stacked
     return weighted
 
