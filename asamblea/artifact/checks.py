@@ -13,8 +13,9 @@ _PROBES = 4
 _TOLERANCE = 1e-6  # processors with and without fused multiply-add round differently
 
 
-def check_structure(ensemble: Ensemble) -> None:
+def check_structure(schema: Schema, ensemble: Ensemble) -> None:
     """Every node is valid for its inputs, and gives as many columns as its role needs."""
+    _check_task(schema, ensemble)
     outputs, size = max(ensemble.classes, 1), len(ensemble.members)
     roles: list[tuple[Node | None, int]] = []
     for member in ensemble.members:
@@ -36,6 +37,18 @@ def check_structure(ensemble: Ensemble) -> None:
                 node.require(len(plan.add(node, plan.input)) == width, f"its width is not {width}")
     except RecursionError as error:
         raise ArtifactError("the model is nested too deeply") from error
+
+
+def _check_task(schema: Schema, ensemble: Ensemble) -> None:
+    """Evaluation indexes by class without checking bounds, so no value may pass for a class."""
+    task = schema.target.task
+    if bool(ensemble.classes) != (task == "classification"):
+        raise ArtifactError(f"it is for {task}, and has {ensemble.classes} labels")
+    for rule in ensemble.rules.values():
+        if (rule.output == "value") != (task == "regression"):
+            raise ArtifactError(f"it is for {task}, and rule {rule.name!r} gives a {rule.output}")
+        if task == "regression" and (rule.choice or rule.calibration):
+            raise ArtifactError(f"it is for {task}, and rule {rule.name!r} chooses a class")
 
 
 def make_probes(schema: Schema, ensemble: Ensemble) -> list[Array]:

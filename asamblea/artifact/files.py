@@ -13,7 +13,7 @@ from .manifest import Manifest, describe, restore
 
 
 def write_model(model: Model, file: BufferedRandom) -> None:
-    check_structure(model.ensemble)
+    check_structure(model.schema, model.ensemble)
     manifest, pools = describe(model, make_probes(model.schema, model.ensemble))
     container.write(file, manifest.model_dump_json(by_alias=True), pools)
 
@@ -22,7 +22,7 @@ def read_model(path: Path) -> Model:
     try:
         text, pools = container.read(path)
         model, probes = restore(_parse(text), pools)
-        check_structure(model.ensemble)
+        check_structure(model.schema, model.ensemble)
         check_probes(model.ensemble, probes)
     except ArtifactError as error:
         raise ArtifactError(f"{path.parent.name}/{path.name} was refused: {error}") from error

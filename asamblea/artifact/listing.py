@@ -22,9 +22,13 @@ def list_versions(folder: Path) -> list[tuple[str, ...]]:
 
 
 def _summary(path: Path) -> tuple[str, ...]:
-    manifest = json.loads(container.read(path)[0])
-    score = "none"
-    if evaluation := manifest["report"].get("evaluation"):
-        score = f"{evaluation['metric']} {evaluation['metrics'][evaluation['metric']]:.4g}"
-    task = manifest["schema"]["target"]["task"]
-    return task, str(len(manifest["members"])), manifest["default"], score
+    text, _ = container.read(path)
+    try:
+        manifest, score = json.loads(text), "none"
+        if evaluation := manifest["report"].get("evaluation"):
+            value = evaluation["metrics"][evaluation["metric"]]
+            score = "none" if value is None else f"{evaluation['metric']} {value:.4g}"
+        cells = manifest["schema"]["target"]["task"], len(manifest["members"]), manifest["default"]
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ArtifactError("its manifest is invalid") from error
+    return *map(str, cells), score

@@ -24,3 +24,12 @@ def classifier(members, labels=("no", "yes"), features=("width", "age")):
 
 def three_stumps(**options):
     return classifier([stump_member(cut) for cut in (1.0, 2.0, 3.0)], **options)
+
+
+def echo():
+    """A regression that answers with its one feature."""
+    schema = Schema(
+        columns=(Column(name="x", kind="number"),), target=Target(name="y", task="regression")
+    )
+    members = [Member("echo", "linear", "value", engine.columns([0]), engine.columns([0]))]
+    return Model(schema, Ensemble(1, 0, members, rules.plain(members, 0), "mean"))

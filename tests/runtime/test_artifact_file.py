@@ -9,11 +9,12 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from handmade import three_stumps
+from handmade import echo, three_stumps
 
 import asamblea
 from asamblea import ArtifactError
 from asamblea.artifact import container
+from asamblea.artifact.listing import list_versions
 
 ROWS = [[0, 0], [1.5, 0], [2.5, 0], [None, 0]]
 
@@ -78,6 +79,8 @@ def test_every_flipped_byte_and_every_cut_is_refused(path):
         (lambda m, _: m["arrays"][0].__setitem__(1, [10**12]), "node or array that it lacks"),
         (lambda m, _: m["members"][0].update(vote=0), "width is not 1"),
         (lambda m, _: m["rules"][0]["addends"].pop(), "term for each member"),
+        (lambda m, _: m["schema"]["target"].update(task="regression"), "and has 2 labels"),
+        (lambda m, _: m["rules"][0].update(output="value"), "rule 'vote' gives a value"),
         (lambda m, _: m.pop("schema"), "manifest is invalid at 'schema'"),
     ],
 )
@@ -85,6 +88,24 @@ def test_a_wrong_model_under_a_right_checksum_is_refused(path, change, cause):
     rewrite(path, change)
     with pytest.raises(ArtifactError, match=cause):
         load(path)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"), [({"output": "share"}, "gives a share"), ({"choice": 0}, "chooses a class")]
+)
+def test_values_cannot_pass_for_class_indices(tmp_path, edit, cause):
+    path = echo().save(tmp_path, "m")
+    rewrite(path, lambda manifest, _: manifest["rules"][0].update(edit))
+    with pytest.raises(ArtifactError, match=cause):
+        load(path)
+
+
+def test_an_invalid_manifest_does_not_stop_the_listing(path):
+    three_stumps().save(path.parents[1], "m")
+    rewrite(path, lambda manifest, _: manifest.pop("schema"))
+    first, second = list_versions(path.parents[1])
+    assert first[-1] == "refused: its manifest is invalid"
+    assert second == ("m:2", "", "classification", "3", "sum", "none")
 
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
