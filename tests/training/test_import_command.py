@@ -1,9 +1,11 @@
 """What importing refuses, and what the command stores."""
 
 import pickle
+from datetime import date
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.base
 import skops.io
@@ -87,6 +89,22 @@ def run(tmp_path):
 def test_an_unsupported_part_is_refused_by_name(estimator, message):
     with pytest.raises(InputError, match=message):
         from_sklearn(estimator.fit(*zoo.numbers(0, 2)))
+
+
+@pytest.mark.parametrize(
+    ("values", "before", "message"),
+    [
+        ([None, np.nan, "a"], [], "both None and NaN"),
+        ([2**53, 2**53 + 1, 5], [], r"whole-number categories from 2\*\*53"),
+        ([date(2020, 1, 1)] * 3, [SimpleImputer(strategy="most_frequent")], "values of type date"),
+    ],
+    ids=["two-blanks", "long-integers", "dates"],
+)
+def test_categories_that_requests_could_not_tell_apart_are_refused(values, before, message):
+    rows = pd.DataFrame({"c": pd.Series(values, dtype=object)})
+    estimator = make_pipeline(*before, OneHotEncoder(), Ridge()).fit(rows, [1, 2, 3])
+    with pytest.raises(InputError, match=message):
+        from_sklearn(estimator)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ Asking it for each category's output keeps dropped and infrequent categories exa
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from ...arrays import Floats, Ints
 from ...engine import Node
 from .lanes import Lane, Lanes, read_numbers
 from .refusal import refuse
+
+EXACT_INTEGERS = 2**53  # from here on, neighbouring whole numbers share a float
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ def _questions(encoder: Any, categories: Any, lane: Lane) -> Questions:
     source = lane.source
     blanks = [value for value in categories if value is None or is_scalar_nan(value)]
     known = [value for value in categories if value is not None and not is_scalar_nan(value)]
+    if len(blanks) > 1:  # a request has one way to say that a value is missing
+        raise refuse(encoder, "both None and NaN among a column's categories (make them one)")
+    if any(isinstance(value, Integral) and abs(int(value)) >= EXACT_INTEGERS for value in known):
+        raise refuse(encoder, "whole-number categories from 2**53 up (make them text)")
     if all(isinstance(value, Real | np.bool_) for value in known):
         read_numbers([replace(lane, swaps=())], nan=True)
         keys, stranger = [float(value) for value in known], max(known, default=0) + 1

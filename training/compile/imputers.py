@@ -1,6 +1,7 @@
 """SimpleImputer, on numbers and on text."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ from sklearn.utils._missing import is_pandas_na, is_scalar_nan
 from ... import engine
 from ...engine import Node
 from .lanes import Lane, Lanes, read_numbers
+from .refusal import refuse
 
 
 def compile_imputer(imputer: Any, lanes: Lanes) -> tuple[Node, Lanes]:
     marker = np.nan if is_pandas_na(imputer.missing_values) else imputer.missing_values
     kept = [at for at, fill in enumerate(imputer.statistics_) if not is_scalar_nan(fill)]
     fills = imputer.statistics_[kept].astype(imputer._fill_dtype).tolist()
+    for fill in fills:
+        if not isinstance(fill, str | Real | np.bool_):
+            raise refuse(imputer, f"values of type {type(fill).__name__}")
     filled = [_filled(lanes[at], marker, fill) for at, fill in zip(kept, fills, strict=True)]
     # Text is filled by the encoder that reads it. Until then NaN stays NaN.
     numbers = [np.nan if isinstance(fill, str) else float(fill) for fill in fills]
