@@ -27,7 +27,6 @@ def format_summary(model: Model) -> str:
         "\n".join([_overview(model), *(_wrap(note, "  - ") for note in _decisions(model) + notes)]),
         format_evaluation(stored_evaluation(model)),
         _importance(model),
-        *(_wrap(caution, "") for caution in cautions),
     ]
     return "\n\n".join(block for block in blocks if block)
 

@@ -77,13 +77,15 @@ def run_trial(
 
 
 def stored_evaluation(model: Model) -> Evaluation:
-    """The evaluation on held-out rows that training, or import, kept with the model."""
+    """The evaluation on held-out rows kept with the model, with training's cautions on it."""
     if "evaluation" not in model.report:
         raise InputError(
             "this model has no held-out evaluation: train it on more rows, "
             "or import it with --test FILE --target COL"
         )
-    return Evaluation.model_validate(model.report["evaluation"])
+    evaluation = Evaluation.model_validate(model.report["evaluation"])
+    evaluation.warnings[:0] = model.report.get("cautions", [])
+    return evaluation
 
 
 def warm() -> None:

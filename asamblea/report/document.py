@@ -14,14 +14,14 @@ from .assets import BASE_POLICY, HERE, SCRIPTS, STYLE
 def render_report(model: Model) -> str:
     """A page that needs no other file, and whose policy lets it reach no host."""
     evaluation = stored_evaluation(model)
-    cautions = model.report.get("cautions", [])
     content = {
         "name": model.name,
         "version": model.version,
         "evaluation": evaluation.model_dump(mode="json"),
         "importance": model.report.get("importance", []),
-        "cautions": cautions,
-        "notes": [note for note in model.report.get("notes", []) if note not in cautions],
+        "notes": [
+            note for note in model.report.get("notes", []) if note not in evaluation.warnings
+        ],
         "columns": [c.model_dump(include={"name", "kind", "reason"}) for c in model.schema.columns],
     }
     scripts = [path.read_text("utf-8") for path in (*SCRIPTS, HERE / "report.js")]

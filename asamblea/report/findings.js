@@ -14,11 +14,10 @@ const METRIC_NAMES = {
   r2: "R²",
 };
 
-/** `cautions` go beside the verdict, with the evaluation's own warnings. */
-function findings(evaluation, cautions = []) {
+function findings(evaluation) {
   const cards = (...builders) => builders.map((build) => build(evaluation));
   return [
-    verdictCard(evaluation, cautions),
+    verdictCard(evaluation),
     chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
     chapter(
       "Where it errs",
@@ -37,7 +36,7 @@ function span(interval) {
   return interval ? `${figure(interval[0])} to ${figure(interval[1])}` : "–";
 }
 
-function verdictCard(evaluation, cautions) {
+function verdictCard(evaluation) {
   const { metric, metrics, intervals, baseline, verdict, members, rows, method } = evaluation;
   const name = METRIC_NAMES[metric];
   const best = members.find((member) => member.id === verdict.best_member);
@@ -71,7 +70,7 @@ function verdictCard(evaluation, cautions) {
       ),
     ),
     dotChart("The ensemble beside its rivals", entries, `${name} (${direction} is better)`),
-    notices([...cautions, ...evaluation.warnings]),
+    notices(evaluation.warnings),
   );
 }
 

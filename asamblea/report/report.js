@@ -70,7 +70,7 @@ document.body.append(
   masthead(content),
   element(
     "main",
-    findings(content.evaluation, content.cautions),
+    findings(content.evaluation),
     chapter("The data", [importanceCard(content), columnsCard(content), notesCard(content)]),
   ),
 );

@@ -162,7 +162,10 @@ def test_targets_match_by_value_nulls_are_skipped_and_unseen_labels_are_errors(h
 
 
 def test_held_out_scores_are_those_stored_at_training(http, shelf):
-    stored = asamblea.load("bands", shelf).report["evaluation"]
+    report = asamblea.load("bands", shelf).report
+    [leak] = report["cautions"]
+    assert leak.startswith("Possible leak: column 'width'")
+    stored = report["evaluation"] | {"warnings": [leak, *report["evaluation"]["warnings"]]}
     assert answer(http.get("/evaluate")) == {"model": "bands", "version": 1, **stored}
     members = answer(http.get("/ensemble/members"))["members"]
     assert [each["metrics"] for each in members] == [each["metrics"] for each in stored["members"]]
