@@ -12,6 +12,7 @@ from .diversity import pair_sums
 from .growth import grow
 from .outcomes import COVERAGE_LEVELS, Outcomes, RuleOutcome
 from .tallies import tally
+from .tree_votes import vote_beside_scores
 
 _BLOCK_NUMBERS = 1 << 20  # rows × members × classes held at once: 8 MB
 _FEWEST_ROWS = 8
@@ -75,7 +76,9 @@ def _weights(rule: Rule) -> Floats:
 
 def _nodes(ensemble: Ensemble, rules: list[Rule], *, masked: bool) -> dict[tuple[str, str], Node]:
     """All that is asked of the engine, so that it can share the work: by rule and part."""
-    nodes: dict[tuple[str, str], Node | None] = {("", "votes"): ensemble.votes}
+    # Without a mask the rules themselves run, and they need the members' own vote nodes anyway.
+    votes = concat(*map(vote_beside_scores, ensemble.members)) if masked else ensemble.votes
+    nodes: dict[tuple[str, str], Node | None] = {("", "votes"): votes}
     for rule in rules:
         if rule.addends is not None and rule.output != "share":  # shares follow from the votes
             nodes[rule.name, "addends"] = concat(*rule.addends)

@@ -10,8 +10,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from asamblea import ArtifactError, InputError, rules
 from asamblea.conformal import Conformal
-from asamblea.engine import constant
+from asamblea.engine import Program, chain, constant, scale
 from asamblea.evaluation import Outcomes, evaluate, independent_voters, observation, observe
+from asamblea.evaluation.tree_votes import vote_beside_scores
 from asamblea.training.compile import compile_member
 
 CLASSIFIER = DecisionTreeClassifier(max_depth=5, random_state=0)
@@ -63,6 +64,28 @@ def test_out_of_bag_scores_equal_scikit_learns():
     outcomes = observe(model.ensemble, matrix, targets, held_out)
     assert outcomes.rules["sum"].probabilities == pytest.approx(theirs.oob_decision_function_)
     assert summarise(model, outcomes).metrics["accuracy"] == theirs.oob_score_
+
+
+@pytest.mark.parametrize("before", [None, scale(1.0, 2.0)], ids=["bare", "scaled"])
+def test_a_trees_vote_is_read_off_its_scores_ties_included(before):
+    matrix, targets = table(200, 3)
+    tree = DecisionTreeClassifier(min_samples_leaf=2, random_state=0).fit(matrix, targets)
+    member = compile_member(tree, "m", classes=3, before=before)
+    vote = vote_beside_scores(member)
+    scores, read, own = Program([member.scores, vote, member.vote], 3)(matrix)
+    assert vote.children[0] is member.scores
+    assert (scores.max(axis=1) == 0.5).any()
+    assert np.array_equal(read, own)
+
+
+def test_a_vote_that_is_not_the_highest_score_is_kept():
+    first, second = bag(CLASSIFIER, *table(200, 3), (0, 1, 2), size=2).model.ensemble.members
+    shifted = replace(first, scores=chain(scale(0.0, 1.0), first.scores))
+    for member in (
+        replace(first, vote=second.vote),
+        replace(shifted, vote=chain(scale(1.0, 1.0), first.vote)),
+    ):
+        assert vote_beside_scores(member) is member.vote
 
 
 def test_members_that_saw_every_row_cannot_be_scored():
