@@ -142,7 +142,8 @@ async function start() {
     if (!models.length)
       throw new ApiError(404, "This server has no model yet. Train one, then reload.");
     const names = models.map((found) => found.model);
-    const wanted = [location.hash.slice(1), catalogue.default].find((name) => names.includes(name));
+    const linked = names.find((name) => location.hash === `#${encodeURIComponent(name)}`);
+    const wanted = linked ?? catalogue.default;
     show(
       "model",
       names.map((name) => new Option(name, name, false, name === wanted)),

@@ -35,7 +35,9 @@ def frame():
 def artifacts(tmp_path_factory, frame):
     folder = tmp_path_factory.mktemp("pages")
     train(frame, target="kind", recipe="bagged-trees", members=21, jobs=1).save(folder, "kinds")
-    train(frame, target="size", recipe="knn-svr-stack", jobs=1).save(folder, "sizes")
+    stack = train(frame, target="size", recipe="knn-svr-stack", jobs=1)
+    for name in ("sizes", "tamaños"):
+        stack.save(folder, name)
     return folder
 
 
@@ -114,6 +116,11 @@ def test_a_regression_shows_its_interval_and_members_at_phone_width(browser, ser
         expect(result).to_contain_text(" to ".join(map(figure, answer["intervals"][0])))
         wait_for_charts(page)
         assert not overflows(page)
+
+
+def test_a_link_opens_the_model_that_it_names_in_any_alphabet(browser, server):
+    with open_page(browser, server, "/ui#tamaños") as page:
+        expect(page.get_by_label("Model")).to_have_value("tamaños")
 
 
 def test_pasted_and_uploaded_rows_are_predicted(browser, server, labelled):
