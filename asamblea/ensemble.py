@@ -1,6 +1,5 @@
 """Members plus rules, answering on encoded matrices with class indices."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +9,9 @@ import numpy as np
 
 from .arrays import Array, Bools, Floats, Ints
 from .conformal import Conformal
+from .decisions import agreement, class_indices, finite, highest, spread
 from .engine import Node, Program, chain, concat, link
-from .engine.jit import jit
-from .errors import InputError, RowError
+from .errors import InputError
 
 Output = Literal["probability", "margin", "share", "value"]
 
@@ -158,24 +157,23 @@ class Ensemble:
         answer = Answer(rule.name, self._decide(rule, outputs))
         if question.scores:  # the reverse of the order in `_nodes`
             shape = len(matrix), len(self.members), max(self.classes, 1)
-            answer.scores = _finite(outputs.pop()).reshape(shape)
-        votes = _finite(outputs.pop()) if question.votes else None
+            answer.scores = finite(outputs.pop()).reshape(shape)
+        votes = outputs.pop() if question.votes else None
         if self.classes and _needs_probabilities(question):
-            probabilities = _finite(outputs.pop())
+            probabilities = finite(outputs.pop())
             answer.probabilities = probabilities if question.probabilities else None
             if question.threshold is not None:
                 answer.predictions = apply_threshold(probabilities, question)
             if question.coverage is not None and rule.conformal:
                 answer.sets = rule.conformal.sets(probabilities, question.coverage)
         elif question.coverage is not None and rule.conformal:
-            hard = _finite(outputs.pop())[:, 0] if rule.conformal.difficulty else None
+            hard = finite(outputs.pop())[:, 0] if rule.conformal.difficulty else None
             answer.intervals = rule.conformal.intervals(answer.predictions, hard, question.coverage)
         if votes is not None and self.classes:
-            answer.votes, answer.agreement = votes.astype(np.int64), np.empty(len(votes))
-            _agree(answer.votes, answer.predictions, answer.agreement)
+            answer.votes = class_indices(votes, self.classes)
+            answer.agreement = agreement(answer.votes, answer.predictions)
         elif votes is not None:
-            answer.votes, answer.spread = votes, np.empty(len(votes))
-            _deviate(votes, answer.spread)
+            answer.votes, answer.spread = finite(votes), spread(votes)
         return answer
 
     def _nodes(self, rule: Rule, question: Question) -> list[Node]:
@@ -189,13 +187,11 @@ class Ensemble:
 
     def _decide(self, rule: Rule, outputs: list[Floats]) -> Array:
         if not self.classes:
-            return _finite(outputs[0])[:, 0]
+            return finite(outputs[0])[:, 0]
         if rule.choice is not None:
-            _finite(outputs[0])
-            return outputs[1][:, 0].astype(np.int64)
-        best = np.empty(len(outputs[0]), np.int64)
-        _refuse_overflow(_highest(outputs[0], best))
-        return best
+            finite(outputs[0])
+            return class_indices(outputs[1], self.classes)[:, 0]
+        return highest(outputs[0])
 
     def _check(self, rule: Rule, question: Question) -> None:
         if question.threshold is not None or question.positive is not None:
@@ -230,52 +226,3 @@ def apply_threshold(probabilities: Floats, question: Question) -> Ints:
 
 def _needs_probabilities(question: Question) -> bool:
     return question.probabilities or question.threshold is not None or question.coverage is not None
-
-
-def _finite(values: Floats) -> Floats:
-    _refuse_overflow(_first_not_finite(values))
-    return values
-
-
-def _refuse_overflow(row: int) -> None:
-    if row >= 0:
-        raise RowError(row + 1, "its values are so far from the training data that scores overflow")
-
-
-@jit
-def _first_not_finite(values: Floats) -> int:
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            if not math.isfinite(values[row, column]):
-                return row
-    return -1
-
-
-@jit
-def _highest(scores: Floats, best: Ints) -> int:
-    """Ties go to the lowest class. Gives the first row that is not finite, or −1."""
-    for row in range(len(scores)):
-        top, place, total = -np.inf, 0, 0.0
-        for column in range(scores.shape[1]):
-            score = scores[row, column]
-            place = column if score > top else place
-            top, total = max(top, score), total + score
-        if not math.isfinite(total):
-            return row
-        best[row] = place
-    return -1
-
-
-@jit
-def _agree(votes: Ints, predictions: Ints, shares: Floats) -> None:
-    for row in range(len(votes)):
-        matches = 0
-        for member in range(votes.shape[1]):
-            matches += votes[row, member] == predictions[row]
-        shares[row] = matches / votes.shape[1]
-
-
-@jit
-def _deviate(votes: Floats, spread: Floats) -> None:
-    for row in range(len(votes)):
-        spread[row] = votes[row].std()

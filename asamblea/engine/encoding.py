@@ -26,8 +26,8 @@ def encode(keys: ArrayLike, positions: ArrayLike, values: ArrayLike, width: int)
 
 
 def one_hot(count: int) -> Node:
-    """Indices 0 … count − 1 as that many columns. Anything else gives zeros."""
-    return encode(np.arange(count), [*range(count), -1, -1], np.ones(count + 2), count)
+    """Indices 0 … count − 1 as that many columns. Anything else gives a NaN."""
+    return encode(np.arange(count), [*range(count), 0, 0], [*[1] * count, np.nan, np.nan], count)
 
 
 def _measure(node: Node, inputs: int) -> int:

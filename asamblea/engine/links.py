@@ -58,7 +58,8 @@ def _link_rows(matrix: Floats, plan: Ints, columns: Ints, room: Floats, out: Flo
             values = room[:count] if name == _ARGMAX else out[row, offset : offset + count]
             gather(matrix, row, columns[start : start + count], values)
             if name == _ARGMAX:
-                out[row, offset] = _first_maximum(values)
+                best = _first_maximum(values)
+                out[row, offset] = best if math.isfinite(values[best]) else np.nan
             elif name < _SOFTMAX:
                 for place in range(count):
                     values[place] = _function(name, values[place])
@@ -85,8 +86,11 @@ def _function(name: int, value: float) -> float:
 
 @inline
 def _first_maximum(values: Floats) -> int:
-    best, top = 0, values[0]
-    for place in range(1, len(values)):
+    """Or the place of a NaN, so that an overflow is never hidden."""
+    best, top = 0, -np.inf
+    for place in range(len(values)):
+        if np.isnan(values[place]):
+            return place
         if values[place] > top:
             best, top = place, values[place]
     return best

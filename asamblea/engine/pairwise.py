@@ -70,6 +70,9 @@ def _score_rows(
             _smallest(matrix[row], columns, scores)
         else:
             _count_wins(matrix[row], columns, name == _RANKS, room[0], scores)
+        for pair in range(len(scores) * (len(scores) - 1) // 2):
+            if not np.isfinite(matrix[row, np.uint64(columns[pair])]):
+                scores[0] = np.nan  # a comparison would hide the overflow
 
 
 @inline

@@ -19,8 +19,9 @@ _STAGE = 32  # a wire is stage << _STAGE | column; stage 0 is the input
 _MAX_DEPTH = 100
 # Nodes and arrays can be shared, so without these a small file could ask for endless work.
 _MAX_VISITS = 2_000_000
-_MAX_WIRES = 1 << 26
+_MAX_WIRES = 1 << 25
 _MAX_REUSE, _FREE_BYTES = 16, 1 << 27
+_COLUMN_BYTES = 64  # in the shortest block of rows
 
 
 @dataclass
@@ -123,11 +124,14 @@ class Plan:
         stage = self.stages[self._numbers[key]]
         stage.jobs += [job._replace(offset=stage.width) for job in jobs]
         first, stage.width = stage.width, stage.width + widths.pop()
-        node.require(stage.width < _MAX_WIRES, "the model is too large")
+        self._spend(node, _COLUMN_BYTES * (stage.width - first))
         return np.arange(first, stage.width) + (self._numbers[key] << _STAGE)
 
     def _charge(self, node: Node) -> None:
         for array in node.arrays.values():
-            self._spare_bytes += array.nbytes * (-1 if id(array) in self._arrays else _MAX_REUSE)
+            self._spend(node, array.nbytes * (1 if id(array) in self._arrays else -_MAX_REUSE))
             self._arrays.add(id(array))
+
+    def _spend(self, node: Node, size: int) -> None:
+        self._spare_bytes -= size
         node.require(self._spare_bytes >= 0, "the model is far larger than its stored arrays")

@@ -12,7 +12,7 @@ from .node import Node, Step
 from .plan import Plan, Stage
 from .threads import spread, thread_count
 
-_BLOCK_NUMBERS = 1 << 18  # held by one block across all its steps: 2 MB
+_BLOCK_NUMBERS = 1 << 18  # held by one block across all its steps: 2 MB, or 32 MB to reach 64 rows
 _BLOCK_COST = 50e6  # nanoseconds, so that Ctrl-C is heard
 _THREAD_COST = 150e3  # nanoseconds of work that pay for waking another thread
 _FEWEST_ROWS = 8
@@ -42,7 +42,8 @@ class Program:
                 sources = (len(self._steps),)
             self._results.append(sources[0])
         numbers = sum(stage.width for stage in plan.stages[1:]) + sum(self.widths) + 1
-        self._block = max(64, int(min(_BLOCK_NUMBERS / numbers, _BLOCK_COST / (self.cost + 1))))
+        rows = max(64, min(_BLOCK_NUMBERS / numbers, _BLOCK_COST / (self.cost + 1)))
+        self._block = max(_FEWEST_ROWS, int(min(rows, 16 * _BLOCK_NUMBERS / numbers)))
         self._inline = max(_FEWEST_ROWS, int(min(self._block, 2 * _THREAD_COST / (self.cost + 1))))
 
     def _add_step(self, step: Step, sources: tuple[int, ...]) -> None:

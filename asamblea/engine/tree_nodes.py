@@ -76,6 +76,7 @@ def measure(node: Node, inputs: int) -> int:
     outputs = node.array("outputs", np.int64, None)
     node.require(0 < len(outputs) <= len(left) and values.size, "it is empty")
     node.require(within(outputs, 0, len(base) - values.shape[1] + 1), "an output is out of range")
+    node.require(values.shape[1] == 1 or np.ptp(outputs) == 0, "its wide trees are staggered")
     fault = _find_fault(left, feature, len(outputs), inputs, len(values))
     node.require(not fault, _FAULTS[fault])
     return len(base)

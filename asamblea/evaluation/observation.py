@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, Bools, Floats, Ints
+from ..decisions import class_indices, finite
 from ..engine import Node, concat, run
 from ..ensemble import Ensemble, Rule
-from ..errors import ArtifactError, InputError, RowError
+from ..errors import InputError, RowError
 from .diversity import pair_sums
 from .growth import grow
 from .outcomes import COVERAGE_LEVELS, Outcomes, RuleOutcome
@@ -118,17 +119,15 @@ def _observe_block(
 
 
 def _check(outputs: dict[tuple[str, str], Floats], classes: int, rows: Ints) -> None:
-    for (_, part), output in outputs.items():
-        if not np.isfinite(output).all():
-            row = int(rows[np.isfinite(output).all(axis=1).argmin()])
-            raise RowError(row + 1, "its values are too far from the training data to be scored")
-        # The tallies index by class, without checking bounds.
-        if (
-            classes
-            and part in ("votes", "choice")
-            and not 0 <= output.min() <= output.max() < classes
-        ):
-            raise ArtifactError("this model votes for a class that it does not have")
+    """The tallies index by class, without checking bounds."""
+    try:
+        for (_, part), output in outputs.items():
+            if classes and part in ("votes", "choice"):
+                class_indices(output, classes)
+            else:
+                finite(output)
+    except RowError as error:
+        raise RowError(int(rows[error.row - 1]) + 1, error.cause) from None
 
 
 def _answer(rule: Rule, parts: dict[str, Floats], classes: int) -> RuleOutcome:

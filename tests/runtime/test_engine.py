@@ -132,10 +132,8 @@ def test_a_lookup_tells_known_other_and_missing_values_apart():
     node = engine.encode([7, -2, 0.5], [0, 1, -1, 1, 0], [1, 2, 3, 4, 5], 2)
     found = run(node, np.array([[7], [-2], [0.5], [8], [np.nan]]))
     assert found.tolist() == [[1, 0], [0, 2], [0, 0], [0, 4], [5, 0]]
-    assert (
-        run(engine.one_hot(2), np.array([[1], [0.5], [2], [-1]])).tolist()
-        == [[0, 1]] + [[0, 0]] * 3
-    )
+    hot = run(engine.one_hot(2), np.array([[1], [0.5], [2], [-1]]))
+    np.testing.assert_array_equal(hot, [[0, 1]] + [[np.nan, 0]] * 3)
 
 
 @pytest.fixture
@@ -186,6 +184,12 @@ def test_a_small_description_cannot_ask_for_endless_work():
         node = Node("concat", children=(node, node))
     with pytest.raises(ArtifactError, match="too large"):
         Program([node], 1)
+
+
+def test_a_small_description_cannot_ask_for_a_huge_row():
+    wide = engine.encode([], [0, 0], [0, 0], 2**24)
+    with pytest.raises(ArtifactError, match="far larger than its stored arrays"):
+        Program([engine.chain(wide, engine.columns([0]))], 1)
 
 
 def test_warming_reaches_every_kind(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from handmade import classifier, stump_member, three_stumps
 
-from asamblea import InputError, engine
+from asamblea import ArtifactError, InputError, engine
 from asamblea.ensemble import Member, Question
 
 
@@ -62,11 +62,23 @@ def test_a_wrong_option_says_what_would_be_valid(options, message):
         three_stumps().predict([[0, 0]], **options)
 
 
-def test_scores_that_overflow_name_their_row():
-    scores = engine.chain(engine.link("exp"), engine.link("normalize"))
-    model = classifier([Member("m", "linear", "probability", scores, engine.constant(0))])
+@pytest.mark.parametrize("rule", ["vote", "sum"])
+def test_scores_that_overflow_name_their_row(rule):
+    margin = engine.chain(engine.columns([0]), engine.link("exp"))
+    scores = engine.chain(margin, engine.pairwise("smallest", 2), engine.clip(-1, 1))
+    vote = engine.chain(margin, engine.pairwise("votes", 2), engine.link("argmax"))
+    model = classifier([Member("m", "svm", "margin", scores, vote)])
     with pytest.raises(InputError, match=r"row 2: .* overflow"):
-        model.predict([[0, 0], [1e9, 0]])
+        model.predict([[0, 0], [1e9, 0]], rule=rule)
+
+
+@pytest.mark.parametrize("vote", [-1, 2])
+def test_a_vote_for_no_class_is_never_passed_off_as_a_label(vote):
+    model = classifier(
+        [Member("m", "svm", "margin", engine.constant([0, 1]), engine.constant(vote))]
+    )
+    with pytest.raises(ArtifactError, match="class that it does not have"):
+        model.votes([[0, 0]])
 
 
 def test_a_used_model_can_be_sent_to_another_process():

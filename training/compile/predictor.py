@@ -139,7 +139,7 @@ def numbered(members: list[Predictor]) -> dict[str, Predictor]:
 def look_up(values: Array) -> Node:
     """Replace a position by the value that stands there."""
     count = len(values)
-    return engine.encode(np.arange(count), [0] * count + [-1, -1], [*values, 0, 0], 1)
+    return engine.encode(np.arange(count), [0] * (count + 2), [*values, 0, np.nan], 1)
 
 
 def dense(values: Any) -> Floats:
