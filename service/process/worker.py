@@ -13,6 +13,7 @@ from ...errors import AsambleaError
 from .. import logs
 from ..app import create_app
 from ..settings import Settings
+from .allocator import keep_freed_buffers
 from .connection import Connection
 from .listener import refusal
 
@@ -23,6 +24,7 @@ HURRIED_SECONDS = 1
 def work(settings: Settings, listener: socket.socket, supervisor: Pipe) -> None:
     """Serve until told to stop. The supervisor is sent None when ready, or what prevented it."""
     logs.configure()
+    keep_freed_buffers()
     try:
         _Server(settings, supervisor).run([listener])
     except AsambleaError as error:
