@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..kinds import KINDS
 from ..recipe import MemberSpec
 
 # A boosting step grows one tree a class, so with many classes it takes fewer, longer steps.
@@ -76,4 +77,5 @@ def rounds(rows: int, classes: int) -> list[Round]:
         member("network-deep", "network", "network", depth=3, ramps=6, learning_rate=0.006),
         boosting("boosting-deep", "boosting", 400, 0.04, 63, 15),
     ]
+    third = [c for c in third if classes <= (KINDS[c.spec.kind].max_classes or classes)]
     return [Round(0.04, first), Round(0.12, second), Round(0.2, third)]

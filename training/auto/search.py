@@ -30,7 +30,7 @@ _BLEND = Recipe(members=(MemberSpec(kind="blend"),))
 
 def search(problem: Problem, options: Options, started: float, dated: bool) -> Trained:
     """`started` is when the run's clock began. `dated` leaves time for a forward-in-time score."""
-    check_task(_BLEND.model_copy(update={"rule": options.rule}), problem.classes > 0)
+    check_task(_BLEND.model_copy(update={"rule": options.rule}), problem.classes)
     warm()  # on a first run the kernels compile, which must precede the sharing out of time
     folds = Folds(problem, options.seed)
     limit = options.time_limit or TIME_LIMIT
