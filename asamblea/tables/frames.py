@@ -1,6 +1,8 @@
 """pandas and polars frames, and mappings of columns, as tables. Neither library is imported."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ import numpy as np
 from ..errors import InputError
 from .columns import Cells, Texts, objects
 from .table import Table, name_columns
+
+_SHORT = 2000  # cells; up to here, making an object of each beats a call into the frame's library
 
 
 def as_cells(values: Any) -> Cells:
@@ -21,12 +25,10 @@ def as_cells(values: Any) -> Cells:
             return objects(values.tolist())
         if values.ndim == 1:
             return values if values.dtype.kind in "biufMO" else objects(values.tolist())
-    elif _library(values) == "polars" and hasattr(values, "dtype"):
+    elif _library(type(values)) == "polars" and hasattr(values, "dtype"):
         return _polars_cells(values)
-    elif _library(values) == "pandas" and hasattr(values, "dtype"):
-        if isinstance(values.dtype, np.dtype):
-            return as_cells(values.to_numpy())
-        return as_cells(values.to_numpy(dtype=object, na_value=None))
+    elif _library(type(values)) == "pandas" and hasattr(values, "dtype"):
+        return _pandas_cells(values)
     elif isinstance(values, Sequence) and not isinstance(values, str | bytes):
         return objects(values)
     raise InputError("A column must be a list of values, one for each row")
@@ -38,14 +40,14 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
         frame = {name: frame[name] for name in frame.dtype.names}
     if isinstance(frame, Mapping):
         named = list(frame.items())
-    elif _library(frame) == "pandas" and hasattr(frame, "columns"):
+    elif _library(type(frame)) == "pandas" and hasattr(frame, "columns"):
         # Making a series of each column costs more than scoring a few rows.
         kinds = set(frame.dtypes.tolist())
         alike = len(kinds) == 1 and isinstance(kinds.pop(), np.dtype)
         named = list(
             zip(frame.columns.tolist(), frame.to_numpy().T, strict=True) if alike else frame.items()
         )
-    elif _library(frame) == "polars" and hasattr(frame, "get_columns"):
+    elif _library(type(frame)) == "polars" and hasattr(frame, "get_columns"):
         named = [(series.name, series) for series in frame.get_columns()]
     else:
         return None
@@ -62,15 +64,28 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
     return Table(names, columns, len(columns[0]) if columns else 0, first_row=first_row)
 
 
-def _library(value: object) -> str:
-    """The library of a frame or a series, of its own class or a subclass."""
-    homes = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+@lru_cache
+def _library(kind: type) -> str:
+    """The library of a class of frame or series, or of its subclass."""
+    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
     return next(iter(homes & {"pandas", "polars"}), "")
+
+
+def _pandas_cells(series: Any) -> Cells:
+    if isinstance(series.dtype, np.dtype):
+        return as_cells(series.to_numpy())
+    if len(series) > _SHORT and getattr(series.dtype, "storage", None) == "pyarrow":
+        with suppress(NotImplementedError):  # for nested types
+            codes, values = series.array.factorize()  # one object for each distinct value
+            return objects([*values.tolist(), None]).take(codes)
+    return as_cells(series.to_numpy(dtype=object, na_value=None))
 
 
 def _polars_cells(series: Any) -> Cells:
     kind = type(series.dtype).__name__
     if kind in ("String", "Categorical", "Enum"):
+        if len(series) <= _SHORT:
+            return objects(series.to_list())
         series = series.cast(str)
         lengths = series.str.len_bytes()
         if lengths.min() != 0 and lengths.sum() < 2**31:  # as a span, null would equal ""
