@@ -33,6 +33,7 @@ class Budget:
     ) -> None:
         self.limit, self.workers = limit, workers
         self._folds, self._started, self._dated = folds, started, dated
+        self.starting = time.monotonic() - started
         self._rows, self._costs = len(folds.problem), Costs(folds.problem)
         self._paces: dict[str, list[tuple[float, float]]] = {}
         problem = folds.problem

@@ -39,10 +39,10 @@ class Costs:
             case "svm" | "soft-svm":
                 own = rows**2 * (2e-8 + 5e-10 * dense)
             case "splines":
-                own = rows * dense * (5e-8 + 5e-9 * outputs)
+                own = rows * (dense * (5e-8 + 5e-9 * outputs) + 7e-7 * outputs)
             case _:
                 own = 0.0
-        return float(0.02 + 3e-8 * rows * dense + own)
+        return float(0.03 + rows * (3e-8 * dense + 3e-7 * outputs) + own)
 
     def answering(self, spec: MemberSpec, rows: int) -> float:
         """For one row of a batch, when the member was fitted on `rows`."""

@@ -122,7 +122,9 @@ def _describe(ensemble: Ensemble) -> str:
 
 
 def _tell_cut(found: Exploration, hurried: bool) -> str:
+    starting = found.budget.starting  # long on a first run, while the kernels compile
     cuts = [
+        f"starting took {starting:.0f} s" if starting > found.budget.limit / 3 else "",
         f"no time for {', '.join(found.skipped)}" if found.skipped else "",
         f"only a sample of the rows for {', '.join(found.sampled)}" if found.sampled else "",
         "no time to refit the best choice" if hurried else "",
