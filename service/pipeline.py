@@ -10,7 +10,7 @@ from ..ensemble import PREDICT, Question
 from ..errors import TooLargeError
 from ..model import Model
 from .bodies import Ticket, inflate, is_compressed
-from .decoding import RowEncoder, count_rows
+from .decoding import RowEncoder, count_rows, is_matrix
 from .endpoint import Call, Endpoint, Job, Result
 from .metrics import Metrics
 from .replies import Reply
@@ -58,9 +58,11 @@ class Pipeline:
             call.body = await self._offload(ticket, size, inflate, call.body, self._max_bytes)
         size = len(call.body)
         if size <= _INLINE_BYTES:
-            job = endpoint.read(call)
+            job, heavy = endpoint.read(call), endpoint.heavy
         else:
             job = await self._offload(ticket, size, endpoint.read, call)
+            # Few rows can hide much work, in a long text or a million keys. A matrix cannot.
+            heavy = endpoint.heavy or not is_matrix(job.rows)
         call.body = b""
 
         model = self._store.find(job.model) or await self._store.get(job.model)
@@ -73,7 +75,7 @@ class Pipeline:
         cells = rows * (served.width + each)
         if (
             rows * served.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
-            and not endpoint.heavy
+            and not heavy
             and (question is PREDICT or _shape(question) in served.planned)
         ):
             result, reply = _finish(job, model, served.encoder)

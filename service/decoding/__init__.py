@@ -3,6 +3,6 @@
 from .documents import parse_json, warm
 from .envelopes import Envelopes
 from .grids import Records
-from .rows import RowEncoder, count_rows
+from .rows import RowEncoder, count_rows, is_matrix
 
-__all__ = ["Envelopes", "Records", "RowEncoder", "count_rows", "parse_json", "warm"]
+__all__ = ["Envelopes", "Records", "RowEncoder", "count_rows", "is_matrix", "parse_json", "warm"]

@@ -42,6 +42,7 @@ class Records:
 
     names: tuple[str, ...]
     matrix: Floats
+    is_frame: bool = False  # the names are a header, which unlike keys may stand for positions
 
     def __len__(self) -> int:
         return len(self.matrix)

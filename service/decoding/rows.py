@@ -20,6 +20,11 @@ def count_rows(rows: Any) -> int:
     return len(rows)
 
 
+def is_matrix(rows: Any) -> bool:
+    """Whether these rows are numbers already, so that their shape says what encoding costs."""
+    return type(rows) is Records or (type(rows) is np.ndarray and rows.dtype != object)
+
+
 class RowEncoder:
     """Gives what `schema.encode` gives, by the way that suits the rows' form and number."""
 
@@ -53,8 +58,11 @@ class RowEncoder:
                 position = {name: at for at, name in enumerate(names)}
                 # An ignored column may be absent, and whatever stands in for it is never read.
                 order = np.array([position.get(name, 0) for name in self._names])
+            elif not records.is_frame:
+                # Keys have no order, so they must pass as a record's, however a header would fare.
+                self._schema.encode([dict(zip(names, records.matrix[0].tolist(), strict=True))])
             self._last_order = names, order
-        if order is None:  # a name in another case, or a feature that is absent
+        if order is None:  # names in another case, or a header for the schema to judge
             return Table(names, list(records.matrix.T), len(records))
         return records.matrix if names == self._names else records.matrix.take(order, axis=1)
 

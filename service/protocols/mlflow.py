@@ -76,11 +76,11 @@ def _read_json(body: bytes) -> tuple[Any, dict[str, Any]]:
 
 def _split_rows(frame: Any) -> Any:
     data = frame.get("data") if type(frame) is dict else None
+    if isinstance(data, list | np.ndarray | Records) and frame.get("columns") is None:
+        return data
     if not isinstance(data, list | np.ndarray):
         raise InputError('`dataframe_split` must be {"columns": [...], "data": [[...], ...]}')
-    names = frame.get("columns")
-    if names is None:
-        return data
+    names = frame["columns"]
     if type(names) is not list or not names or not {str, int}.issuperset(map(type, names)):
         raise InputError("`columns` must be a list of names")
     check_width(len(names))

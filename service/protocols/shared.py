@@ -56,7 +56,7 @@ def named_columns(names: Sequence[object], columns: Sequence[Array]) -> Records 
     ):
         matrix = np.array(columns, np.float64).T
         if not (np.abs(matrix) >= _EXACT_INTEGERS).any():
-            return Records(titles, matrix)
+            return Records(titles, matrix, is_frame=True)
     return dict(zip(titles, columns, strict=True))
 
 

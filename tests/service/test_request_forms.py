@@ -45,6 +45,16 @@ def test_a_misspelled_feature_is_named(http, lead):
     assert f"row {lead + 1}:" in detail and "'width'" in detail
 
 
+@pytest.mark.parametrize("row", [{"0": 9, "1": 1}, {"widht": 9, "age": 1}])
+def test_keys_that_name_no_feature_are_refused_however_many_and_often_they_come(http, row):
+    details = {
+        refusal(http.post("/predict", json={"instances": [row] * count}), 422)
+        for count in [1_000, *[1] * 70]
+    }
+    [detail] = details
+    assert detail.startswith("row 1: feature") and "'width'" in detail
+
+
 def test_a_request_sent_again_and_again_keeps_its_answer(http):
     for row in ([9, 1], {"age": 1, "width": 9}):
         assert [predictions(http, "bands", [row]) for _ in range(70)] == [[7]] * 70

@@ -30,6 +30,7 @@ V1_BODIES = {
 MLFLOW_BODIES = {
     "split": lambda frame: {"dataframe_split": reversed_split(frame)},
     "split without names": lambda frame: {"dataframe_split": {"data": lists(frame)}},
+    "split of records": lambda frame: {"dataframe_split": {"data": records(frame)}},
     "split with numbers for names": lambda frame: {
         "dataframe_split": {"columns": list(range(frame.shape[1])), "data": lists(frame)}
     },
