@@ -112,7 +112,8 @@ class Client:
     ) -> dict[str, Any]:
         """The answer of `POST /evaluate`. Scores need all the rows, so they go in one request."""
         fields = {"model": model, "rule": rule, "threshold": threshold, "positive": positive}
-        body = instances_body(take(rows), {"targets": take_column(targets), **_given(fields)})
+        rows = self._for_json(take(rows), model)
+        body = instances_body(rows, {"targets": take_column(targets), **_given(fields)})
         return dict(self._send("/evaluate", body, _JSON).json())
 
     def _ask(self, field: str, given: Any, model: str | None, options: dict[str, Any]) -> list[Any]:
@@ -120,6 +121,8 @@ class Client:
         ask: Callable[..., _Part] = self._ask_json
         if field in _OUTPUTS and not isinstance(rows, list) and (model := model or self._default):
             ask = self._ask_binary
+        else:
+            rows = self._for_json(rows, model)
         parts: list[Any] = []
         start, size = 0, part_size(rows)
         while start < len(rows) or not parts:
@@ -139,6 +142,14 @@ class Client:
             start += size
         return parts
 
+    def _for_json(self, rows: Rows, model: str | None) -> Rows:
+        """A frame made from a bare array has numbered columns, which as keys would name nothing."""
+        if isinstance(rows, Columns) and rows.is_numbered and (model := model or self._default):
+            features = self._send(f"/models/{_in_path(model)}").json()["features"]
+            if {feature["name"] for feature in features}.isdisjoint(dict(rows.named)):
+                return rows.as_lists()
+        return rows
+
     def _ask_json(
         self, field: str, rows: Rows, model: str | None, options: dict[str, Any]
     ) -> _Part:
@@ -155,7 +166,7 @@ class Client:
     def _ask_binary(
         self, field: str, rows: Array | Columns, model: str, options: dict[str, Any]
     ) -> _Part:
-        route = f"/v2/models/{quote(model, safe=':').replace('.', '%2E')}/infer"
+        route = f"/v2/models/{_in_path(model)}/infer"
         response = self._send(route, *tensors_body(rows, _OUTPUTS[field], options))
         body, length = memoryview(response.content), int(response.headers[LENGTH_HEADER])
         answer = orjson.loads(body[:length])
@@ -174,6 +185,10 @@ class Client:
         """A server keeps its default for life. The binary protocol has to name it."""
         name: str | None = self._send("/models").json()["default"]
         return name
+
+
+def _in_path(model: str) -> str:
+    return quote(model, safe=":").replace(".", "%2E")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,14 @@ class Columns:
     def __getitem__(self, rows: slice) -> "Columns":
         return Columns([(name, column[rows]) for name, column in self.named])
 
+    @property
+    def is_numbered(self) -> bool:
+        return all(name == str(at) for at, (name, _) in enumerate(self.named))
+
+    def as_lists(self) -> list[tuple[Any, ...]]:
+        cells = [_as_list(one) if isinstance(one, np.ndarray) else one for _, one in self.named]
+        return list(zip(*cells, strict=True))
+
 
 Rows = Array | Columns | list[Any]
 
@@ -85,11 +93,10 @@ def part_size(rows: Rows) -> int:
 
 def instances_body(rows: Rows, fields: Mapping[str, Any]) -> bytes:
     if isinstance(rows, Columns):
-        names, columns = zip(*rows.named, strict=True)
+        names = [name for name, _ in rows.named]
         if len(set(names)) < len(names):
             raise InputError(f"two columns are named {max(names, key=names.count)!r}; rename one")
-        cells = [_as_list(one) if isinstance(one, np.ndarray) else one for one in columns]
-        rows = [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+        rows = [dict(zip(names, row, strict=True)) for row in rows.as_lists()]
     return _dump({"instances": rows, **fields})
 
 

@@ -205,3 +205,13 @@ def test_the_client_does_not_import_numba(server):
         "print(client.predict(numpy.array([[9, 0, 0]])), 'numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[30] False\n"
+
+
+@pytest.mark.parametrize("name", ["grades", "pets"])
+def test_a_frame_with_numbered_columns_is_read_by_position_in_every_call(client, models, name):
+    known = getattr(models, name)
+    frame, targets = known.frame[:20], list(known.targets[:20])
+    numbered = frame.set_axis(range(frame.shape[1]), axis=1)
+    assert_same(client.predict(numbered, model=name), known.model.predict(frame))
+    assert client.predict_set(numbered, model=name) == known.model.predict_set(frame)
+    assert client.evaluate(numbered, targets, name) == client.evaluate(frame, targets, name)
