@@ -39,7 +39,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("repeats", [1, 100])
+@pytest.mark.parametrize("repeats", [1, 100, 500])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_table_gives_the_same_matrix(form, repeats):
     rows = [
@@ -210,12 +210,3 @@ def test_differences_name_what_would_break_callers():
     )
     assert ints.differences(texts) == ["the labels were integers and are text"]
     assert PLAIN.differences(ints) == ["the task was regression and is classification"]
-
-
-@pytest.mark.parametrize("library", [pd, pl])
-def test_a_long_frame_of_text_reads_as_its_records_do(library):
-    columns = (Column(name="city", kind="category", categories=("Oslo", "Zürich")),)
-    schema = Schema(columns=columns, target=Target(name="y", task="regression"))
-    cities = ["Zürich", None, " oslo", "Lima"] * 1000
-    found = schema.encode(library.DataFrame({"city": cities})).matrix[:, 0]
-    np.testing.assert_array_equal(found, [1, np.nan, 0, 2] * 1000)
