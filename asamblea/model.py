@@ -1,5 +1,6 @@
 """A trained model as users meet it: rows in their own columns, answers in their own labels."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -124,7 +125,9 @@ class Model:
         """The question as the ensemble takes it, with `positive` as a class index."""
         if question.positive is None or self.ensemble.classes != 2:
             return question
-        index = self.schema.target.encode([question.positive])[0]
+        index = -1.0
+        with suppress(InputError):
+            index = self.schema.target.encode([question.positive])[0]
         if not index >= 0:
             raise InputError(
                 f"positive must be one of {self.classes}, not {question.positive!r:.80}"

@@ -25,9 +25,9 @@ def as_cells(values: Any) -> Cells:
             return objects(values.tolist())
         if values.ndim == 1:
             return values if values.dtype.kind in "biufMO" else objects(values.tolist())
-    elif _library(type(values)) == "polars" and hasattr(values, "dtype"):
+    elif _library(values) == "polars" and hasattr(values, "dtype"):
         return _polars_cells(values)
-    elif _library(type(values)) == "pandas" and hasattr(values, "dtype"):
+    elif _library(values) == "pandas" and hasattr(values, "dtype"):
         return _pandas_cells(values)
     elif isinstance(values, Sequence) and not isinstance(values, str | bytes):
         return objects(values)
@@ -40,14 +40,14 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
         frame = {name: frame[name] for name in frame.dtype.names}
     if isinstance(frame, Mapping):
         named = list(frame.items())
-    elif _library(type(frame)) == "pandas" and hasattr(frame, "columns"):
+    elif _library(frame) == "pandas" and hasattr(frame, "columns"):
         # Making a series of each column costs more than scoring a few rows.
         kinds = set(frame.dtypes.tolist())
         alike = len(kinds) == 1 and isinstance(kinds.pop(), np.dtype)
         named = list(
             zip(frame.columns.tolist(), frame.to_numpy().T, strict=True) if alike else frame.items()
         )
-    elif _library(type(frame)) == "polars" and hasattr(frame, "get_columns"):
+    elif _library(frame) == "polars" and hasattr(frame, "get_columns"):
         named = [(series.name, series) for series in frame.get_columns()]
     else:
         return None
@@ -64,9 +64,13 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
     return Table(names, columns, len(columns[0]) if columns else 0, first_row=first_row)
 
 
+def _library(value: object) -> str:
+    """The library of a frame or a series, of its own class or a subclass."""
+    return _home(type(value))
+
+
 @lru_cache
-def _library(kind: type) -> str:
-    """The library of a class of frame or series, or of its subclass."""
+def _home(kind: Any) -> str:
     homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
     return next(iter(homes & {"pandas", "polars"}), "")
 

@@ -55,6 +55,7 @@ def test_a_threshold_decides_for_the_label_that_it_names():
         ({"threshold": 0.3}, "together"),
         ({"threshold": 2, "positive": "yes"}, "between 0 and 1"),
         ({"threshold": 0.3, "positive": "maybe"}, "one of"),
+        ({"threshold": 0.3, "positive": 10**400}, "positive must be one of"),
     ],
 )
 def test_a_wrong_option_says_what_would_be_valid(options, message):
