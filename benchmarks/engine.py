@@ -1,0 +1,109 @@
+"""`model.predict` on one thread, beside scikit-learn, ONNX Runtime and TL2cgen.
+
+    python benchmarks/engine.py --data FOLDER [CASE ...]
+
+The fitted estimators and TL2cgen's libraries are kept in --work, as they take minutes to make.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+from engine_cases import CASES
+from peers import environments
+from peers.stopwatch import SIZES, time_sizes
+from sklearn.base import clone
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from asamblea.engine.threads import thread_count
+from asamblea.training import from_sklearn
+
+PEERS = ("scikit-learn", "ONNX Runtime", "TL2cgen")
+
+
+def fit(name: str, data: Path, work: Path) -> Path:
+    """Store the fitted estimator, 10,000 rows drawn from those it never saw, and its answers."""
+    _, read, estimator = CASES[name]
+    path = work / f"{name}-{joblib.hash(repr(estimator))[:8]}.joblib"
+    if not path.exists():
+        train, test, targets, _ = train_test_split(*read(data), test_size=0.2, random_state=0)
+        rows = test.take(np.random.default_rng(0).integers(len(test), size=max(SIZES)), axis=0)
+        fitted = clone(estimator)
+        joblib.dump((fitted.fit(train, targets), rows, fitted.predict(rows)), path)
+    return path
+
+
+def time_ours(model, rows, expected, threads: int, sizes=SIZES) -> list[float]:
+    os.environ["ASAMBLEA_THREADS"] = str(threads)
+    thread_count.cache_clear()
+    return time_sizes(lambda part: part, model.predict, rows, expected, sizes)
+
+
+def measure(path: Path) -> dict:
+    estimator, rows, expected = joblib.load(path)
+    script = environments.PEERS / "apps" / "engines.py"
+    output = subprocess.check_output(
+        [environments.python("engines"), script, path], env=environments.variables(one_thread=True)
+    )
+    results = json.loads(output.splitlines()[-1])
+    with threadpool_limits(1):
+        results["scikit-learn"] = time_sizes(lambda part: part, estimator.predict, rows, expected)
+    model = from_sklearn(estimator)
+    found = model.predict(rows)
+    exact = (
+        np.allclose(found, expected, 1e-9, 1e-9)
+        if model.classes is None
+        else all(found == expected)
+    )
+    if not exact:
+        raise SystemExit(f"our answers differ from scikit-learn's on {path.stem}")
+    results["ours"] = time_ours(model, rows, expected, threads=1)
+    results["two threads"] = time_ours(model, rows, expected, threads=2, sizes=SIZES[-1:])[0]
+    return results
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public tables")
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "asamblea-engine"))
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+
+    print("Microseconds a call.\n")
+    print(f"| Model | Rows | Asamblea | {' | '.join(PEERS)} | Ratio | On two threads |")
+    print("|---" + "|--:" * 7 + "|")
+    ratios = []
+    for name in options.cases:
+        results = measure(fit(name, options.data, options.work))
+        for place, size in enumerate(SIZES):
+            ours, peers = results["ours"][place], [results[peer] for peer in PEERS]
+            ratios.append(min(p[place] for p in peers if not isinstance(p, str)) / ours)
+            cells = [
+                "" if place else CASES[name][0],
+                f"{size:,}",
+                microseconds(ours),
+                *(
+                    ("" if place else p) if isinstance(p, str) else microseconds(p[place])
+                    for p in peers
+                ),
+                f"**{ratios[-1]:.1f}×**",
+                f"{ours / results['two threads']:.2f}×" if size == SIZES[-1] else "",
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\nGeometric mean over the fastest peer: **{statistics.geometric_mean(ratios):.1f}×**")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""The one way in which every engine is checked and timed, in whichever environment it lives."""
+
+import statistics
+import time
+
+import numpy as np
+
+SIZES = (1, 100, 10_000)
+_ROUNDS, _ROUND_SECONDS, _PATIENCE = 7, 0.05, 3.0
+
+
+def time_sizes(prepare, predict, rows, expected, sizes=SIZES):
+    """Seconds a call at each size, or why the engine was not timed.
+
+    Successive calls get different rows, so that no engine lives off one cached path.
+    """
+    times = []
+    for size in sizes:
+        starts = range(0, len(rows) - size + 1, size)[:100]
+        batches = [prepare(rows[start : start + size]) for start in starts]
+        found = np.concatenate([np.ravel(predict(batch)) for batch in batches])
+        if not _agrees(found, expected[: size * len(batches)]):
+            return "wrong answers"
+        times.append(_seconds(predict, batches))
+    return times
+
+
+def _agrees(found, expected):
+    """Loose enough for an engine that computes in float32."""
+    if found.shape != expected.shape:
+        return False
+    if expected.dtype.kind == "f":
+        return np.mean(np.abs(found - expected) <= 0.01 * expected.std()) >= 0.95
+    return np.mean(found == expected) >= 0.95
+
+
+def _seconds(predict, batches):
+    """The median of a few rounds."""
+    rounds, calls, begun = [], 0, time.perf_counter()
+    while len(rounds) < _ROUNDS and (not rounds or time.perf_counter() - begun < _PATIENCE):
+        start, first = time.perf_counter(), calls
+        while (elapsed := time.perf_counter() - start) < _ROUND_SECONDS:
+            predict(batches[calls % len(batches)])
+            calls += 1
+        rounds.append(elapsed / (calls - first))
+    return statistics.median(rounds)
