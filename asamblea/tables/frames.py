@@ -66,7 +66,8 @@ def frame_table(frame: Any, first_row: int = 1) -> Table | None:
 
 def _library(value: object) -> str:
     """The library of a frame or a series, of its own class or a subclass."""
-    return _home(type(value))
+    kind: Any = type(value)
+    return _home(kind)
 
 
 @lru_cache
@@ -81,7 +82,7 @@ def _pandas_cells(series: Any) -> Cells:
     if len(series) > _SHORT and getattr(series.dtype, "storage", None) == "pyarrow":
         with suppress(NotImplementedError):  # for nested types
             codes, values = series.array.factorize()  # one object for each distinct value
-            return objects([*values.tolist(), None]).take(codes)
+            return as_cells(objects([*values.tolist(), None]).take(codes))
     return as_cells(series.to_numpy(dtype=object, na_value=None))
 
 
