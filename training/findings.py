@@ -12,7 +12,6 @@ from ..evaluation.wording import NAMES, figure, plural, span
 from .held_out import Trained, score_forward
 from .importance import measure_importance
 from .inference import Dataset
-from .kinds import KINDS
 from .leaks import find_leaks
 from .problem import Problem
 from .reserved import Reserved
@@ -83,7 +82,7 @@ def _row_notes(trained: Trained, problem: Problem, dataset: Dataset) -> list[str
             else "they link too many groups to be kept together, so only groups are"
         )
         notes.append(f"{plural(copies, 'row')} have an identical twin; {treatment}.")
-    caps = {spec.max_rows or KINDS[spec.kind].max_rows for spec in trained.recipe.members}
+    caps = {spec.row_limit for spec in trained.recipe.members}
     if capped := [cap for cap in caps if cap and cap < len(problem)]:
         notes.append(
             f"To stay quick, some members are fitted on a sample of {min(capped):,} rows; "

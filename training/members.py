@@ -27,6 +27,8 @@ from .resampling import (
 )
 from .tasks import run_tasks
 
+_TREE_BYTES = 2 << 30
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -49,10 +51,6 @@ class Job:
     seed: int
     sample: Sample
 
-    @property
-    def max_rows(self) -> int | None:
-        return self.spec.max_rows or KINDS[self.spec.kind].max_rows
-
 
 def plan_members(specs: Sequence[MemberSpec], problem: Problem, rows: Ints, seed: int) -> list[Job]:
     def sample_of(part: Ints, held_out: Ints | None = None) -> Sample:
@@ -74,7 +72,17 @@ def plan_members(specs: Sequence[MemberSpec], problem: Problem, rows: Ints, seed
 
 
 def fit_members(problem: Problem, jobs: Sequence[Job], label: str = "Fitting") -> list[Member]:
-    return run_tasks(fit_member, problem, jobs, label)
+    return run_tasks(fit_member, problem, jobs, label, fits_at_once(problem, jobs))
+
+
+def fits_at_once(problem: Problem, jobs: Sequence[Job]) -> int:
+    """How many fits memory allows. A growing tree takes two nodes a row, of a float a class."""
+    rows = [
+        min(len(job.sample.rows), job.spec.row_limit or len(problem))
+        for job in jobs
+        if KINDS[job.spec.kind].view == "tree"
+    ]
+    return max(1, _TREE_BYTES // (16 * max(rows, default=1) * max(problem.classes, 1)))
 
 
 def fit_member(problem: Problem, job: Job) -> Member:
@@ -118,7 +126,7 @@ def fit_member(problem: Problem, job: Job) -> Member:
 def draw_counts(problem: Problem, job: Job) -> Ints:
     """How often a bagged member draws each row of its sample. Rows at 0 are out of its bag."""
     # A balanced sample is cut to size class by class, after the draw.
-    return bootstrap(job.sample.units, None if problem.balanced else job.max_rows, job.seed)
+    return bootstrap(job.sample.units, None if problem.balanced else job.spec.row_limit, job.seed)
 
 
 def _draw(problem: Problem, job: Job, kind: Kind) -> tuple[Ints, Floats | None]:
@@ -127,13 +135,13 @@ def _draw(problem: Problem, job: Job, kind: Kind) -> tuple[Ints, Floats | None]:
     seed = derive_seed(job.seed, "cut") if bagged else job.sample.seed
     counts = draw_counts(problem, job) if bagged else np.ones(len(job.sample.rows), np.int64)
     kept = np.flatnonzero(counts)
-    too_many = job.max_rows is not None and len(kept) > job.max_rows
+    too_many = job.spec.row_limit is not None and len(kept) > job.spec.row_limit
     if problem.balanced and (bagged or too_many or not kind.takes_weights):
         # Weights alone hardly move a member that fits every row, such as a full tree.
         labels = problem.targets[job.sample.rows[kept]].astype(np.int64)
-        kept = kept[thin_classes(labels, job.max_rows, seed)]
+        kept = kept[thin_classes(labels, job.spec.row_limit, seed)]
     elif too_many:
-        kept = subsample(kept, job.max_rows, seed)
+        kept = subsample(kept, job.spec.row_limit, seed)
     rows, counts = job.sample.rows[kept], counts[kept]
     if job.spec.repeat_rows or not kind.takes_weights:
         return np.repeat(rows, counts), None

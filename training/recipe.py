@@ -65,6 +65,10 @@ class MemberSpec(_Form):
             raise ValueError('sample = "folds" needs a count of 2 or more, one member a fold')
         return self
 
+    @property
+    def row_limit(self) -> int | None:
+        return self.max_rows or KINDS[self.kind].max_rows
+
     def settings(self, classify: bool) -> Params:
         """The estimator's parameters for one task."""
         return self.params | (self.classification if classify else self.regression)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -56,16 +56,23 @@ def dispatching(dispatch: Dispatch) -> Iterator[None]:
 
 
 def run_tasks(
-    function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], label: str
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Sequence[Item],
+    label: str,
+    most: int | None = None,
 ) -> list[Result]:
-    """`function(shared, item)` for each item, in order.
+    """`function(shared, item)` for each item, in order, and at `most` so many at once here.
 
     Threads are the default, since scikit-learn's solvers release the GIL; a joblib backend
     that the caller has chosen takes their place.
     """
     if dispatch := _dispatch.get():
         function, shared = dispatch(function, shared)
-    parallel = Parallel(prefer="threads", return_as="generator")
+    # Named outright: where it follows `prefer`, joblib forgets the configured number and takes 1.
+    jobs = effective_n_jobs(None)
+    jobs = None if dispatch else min(jobs, most or jobs)
+    parallel = Parallel(jobs, prefer="threads", return_as="generator")
     pending = parallel(delayed(function)(shared, item) for item in items)
     hidden = not (_shows_progress.get() and sys.stderr.isatty())
     results: list[Result] = []
