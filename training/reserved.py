@@ -43,7 +43,7 @@ def reserve(
     if not kept.any():
         raise InputError(f"every training row is {shared}; give test rows that are new")
 
-    notes = [f"--test: {warning}" for warning in encoded.warnings]
+    notes = [f"--test: {warning}" for warning in (*test.notes, *encoded.warnings)]
     if not kept.all():
         notes.append(f"Not trained on: {plural(count - int(kept.sum()), 'row')} {shared}.")
         by_row = {name: getattr(dataset, name) for name in _BY_ROW}

@@ -21,22 +21,38 @@ def find_twins(matrix: Floats, targets: Floats) -> Ints:
     and keep codes of their own: holding out every row of a common pattern would score the model
     on a question that it will never be asked.
     """
-    own = np.arange(len(matrix))
-    _, first, patterns, sizes = np.unique(
-        _hash_rows(matrix), return_index=True, return_inverse=True, return_counts=True
-    )
-    repeated = np.flatnonzero(sizes[patterns] > 1)
-    if len(repeated) == 0 or len(sizes) < _FEWEST_PATTERNS:
+    rows = len(matrix)
+    own = np.arange(rows)
+    first, sizes = _gather(_hash_rows(matrix))
+    repeated = np.flatnonzero(sizes > 1)
+    if len(repeated) == 0 or np.count_nonzero(first == own) < _FEWEST_PATTERNS:
         return own
-    # How many rows would be expected to match each of these, were the columns independent.
-    expected = np.full(len(repeated), float(len(matrix)))
-    for column in [*matrix.T, targets]:
-        ordered, values = np.sort(column), column[repeated]
-        matches = np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
-        expected *= matches / len(matrix)
-    copied = np.zeros(len(sizes), bool)
-    copied[patterns[repeated[sizes[patterns[repeated]] > _BEYOND_CHANCE * expected]]] = True
-    return np.where(copied[patterns], first[patterns], own)
+    first, sizes, targets_here = first[repeated], sizes[repeated], targets[repeated]
+    # How many rows may match each of these by chance, judging by independent columns.
+    chance = np.full(len(repeated), float(_BEYOND_CHANCE * rows))
+    for column in matrix.T:
+        chance *= _shares(column, column[repeated])
+    first_copy, copies = _gather(_hash_rows(np.column_stack([first, targets_here])))
+    copied = (copies > 1) & (copies > chance * _shares(targets, targets_here))
+    # Where most of a pattern is one copied row, holding that out alone would invert its lesson.
+    whole = np.isin(first, first[(sizes > chance) | (copied & (2 * copies >= sizes))])
+    own[repeated] = np.select([whole, copied], [first, repeated[first_copy]], repeated)
+    return own
+
+
+def _gather(hashes: Ints) -> tuple[Ints, Ints]:
+    """For each row, the first row with its hash, and how many rows have it."""
+    _, first, codes, sizes = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    return first[codes], sizes[codes]
+
+
+def _shares(column: Floats, values: Floats) -> Floats:
+    """The share of the column that equals each value."""
+    ordered = np.sort(column)
+    matches = np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+    return matches / len(column)
 
 
 def join_units(twins: Ints, groups: Ints | None) -> Ints:

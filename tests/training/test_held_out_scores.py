@@ -74,6 +74,31 @@ def test_rows_that_coincide_in_a_coarse_table_are_not_twins():
     assert score(train(table, "y", recipe=TREES), "accuracy") > 0.99
 
 
+def sales():
+    shop = np.random.default_rng(0).integers(30, size=600)
+    amounts = 10 * noise(30, 1, 1)[shop, 0] + noise(600, 1, 2)[:, 0]
+    return {"shop": np.array([f"s{n}" for n in shop]), "y": amounts}
+
+
+def test_different_amounts_from_one_shop_are_separate_observations():
+    table = sales()
+    assert score(train(table, "y", recipe=TREES), "rmse") < 1.2
+    first, last = ({k: v[rows] for k, v in table.items()} for rows in (slice(500), slice(500, 600)))
+    assert train(first, "y", recipe=TREES, test=last).provenance["rows"] == 500
+
+
+def test_copies_in_a_coarse_table_stay_together_without_joining_their_neighbours():
+    twice = {name: np.tile(column, 2) for name, column in sales().items()}
+    rows = train(twice, "y", recipe=TREES).report["evaluation"]["rows"]
+    assert 590 < rows["groups"] <= 600
+
+
+def test_lines_of_a_test_file_that_are_not_rows_are_reported(tmp_path):
+    (path := tmp_path / "test.csv").write_text("shop,y\ns1,2\ns2,3\ns3,4\nTotal,9\n")
+    notes = train(sales(), "y", recipe=TREES, test=path).report["notes"]
+    assert "--test: Skipped test.csv, line 5 (row 4): it holds totals." in notes
+
+
 def drifting():
     hours = np.datetime64("2024-01-01T00") + np.arange(800)
     level = np.cumsum(noise(800, 1, 3)[:, 0] + 0.2)
