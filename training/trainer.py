@@ -59,7 +59,7 @@ def train(
 
     table = read_table(data, **options.reading)
     inherited = still_valid(former.provenance["options"], table) if former else {}
-    if plan:
+    if plan and recipe is not None:  # an inherited recipe's overrides are among those options
         inherited = parse_options(plan.columns.model_dump(), inherited).to_remember()
     options = parse_options(given, inherited)
     dataset = _prepare(table, target, options, former)

@@ -42,6 +42,7 @@ def command(
     from ..artifact import Shelf
     from ..ensemble import Question
     from ..evaluation import compare, format_difference, format_evaluation, run_trial
+    from ..schema import fingerprint
     from ..tables import read_table
 
     loaded = [Shelf(artifacts).load(reference) for reference in models]
@@ -53,6 +54,8 @@ def command(
         encoded, wanted = model.schema.encode(table), model.schema.target
         targets = wanted.model_copy(update={"name": target or wanted.name}).encode(table)
         warnings = [*table.notes, *encoded.warnings]
+        if fingerprint(encoded.matrix, targets) == model.provenance.get("fingerprint"):
+            warnings.insert(0, "The model was trained on this table, so these scores flatter it.")
         trials.append(
             run_trial(model, encoded.matrix, targets, question, warnings=warnings, groups=groups)
         )

@@ -244,3 +244,21 @@ def test_what_cannot_be_trained_is_explained(columns, options, message):
 def test_a_date_can_be_named_as_missing(saved):
     days = values(saved(x=["1970-01-02", "9999-12-31", "1970-01-03"]), missing=["9999-12-31"])
     assert_array_equal(days[:3], [1, np.nan, 2])
+
+
+def test_the_time_column_is_read_as_the_earlier_version_read_it():
+    old = prepare(table(at=["25/04/2021", "01/05/2021"]), "y", time="at").schema
+    times = prepare(table(at=["01/06/2021", "02/06/2021"]), "y", time="at", like=old).times
+    assert times[1] - times[0] == 86_400
+
+
+def test_a_time_that_is_named_as_missing_is_not_a_time():
+    with pytest.raises(InputError, match="row 3, column 't': the time is missing"):
+        prepare(table(t=[1, 2, -1]), "y", time="t", missing=["-1"])
+
+
+def test_the_example_is_not_the_row_in_the_middle_of_every_column():
+    staff = {"age": [23, 31, 47, 52, 64], "pay": [210, 380, 455, 610, 720], "y": list("ababa")}
+    assert prepare(staff, "y").schema.example() == {"age": 0, "pay": 0}
+    staff["pay"][1:3] = 455, 380
+    assert prepare(staff, "y").schema.example() == {"age": 47, "pay": 455}

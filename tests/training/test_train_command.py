@@ -61,6 +61,22 @@ def test_like_does_not_miss_a_column_that_was_dropped_anyway(cli, write):
     assert "Stored churn:2" in cli("train", write("june.csv", **later), "--like", "churn").stdout
 
 
+def test_like_keeps_a_column_that_an_option_saved_from_the_recipe(cli, write, tmp_path):
+    (tmp_path / "r.toml").write_text('columns.drop = ["other"]\n[[members]]\nkind = "tree"\n')
+    first = write("churn.csv", **customers(0))
+    cli("train", first, "--target", "left", "--recipe", "r.toml", "--keep", "other")
+    cli("train", write("june.csv", **customers(1)), "--like", "churn")
+    assert asamblea.load("churn:2").schema.columns[2].kind != "ignored"
+
+
+def test_evaluating_a_model_on_its_own_training_table_is_pointed_out(cli, write):
+    first, second = write("churn.csv", **customers(0)), write("june.csv", **customers(1))
+    cli("train", first, "--target", "left", *QUICK)
+    cli("train", second, "--like", "churn")
+    blocks = cli("evaluate", "churn:1", "churn:2", second).stdout.split("\nchurn:2\n")
+    assert ["was trained on" in block for block in blocks] == [False, True]
+
+
 def test_a_new_version_keeps_the_column_order_that_callers_use(cli, write):
     cli("train", write("churn.csv", **customers(0)), "--target", "left", *QUICK)
     reordered = write("june.csv", **dict(reversed(customers(1).items())))

@@ -1,6 +1,5 @@
 """A table made ready for training: its schema, its matrix, and notes on what was decided."""
 
-import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...errors import InputError
-from ...schema import Column, Schema, group_codes
+from ...schema import Column, Schema, fingerprint, group_codes
 from ...schema.cells import show_all
 from ...schema.readers import reader_for
 from ...tables import EXAMPLE_TARGETS, Table, match_names, read_table
@@ -17,6 +16,9 @@ from .columns import read_column
 from .conventions import date_orders, decimal_marks
 from .drafts import Wishes, infer_schema
 from .kinds import look_of
+
+# An example that this many rows share is no one's in particular.
+_COMMON_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,15 @@ def prepare(
     rows = ~np.isnan(targets)
     if not rows.all():
         matrix, targets = matrix[rows], targets[rows]
-    fingerprint = hashlib.sha256(matrix.data)
-    fingerprint.update(targets.data)
     dataset = Dataset(
-        schema,
+        _without_a_row_for_example(schema, matrix),
         matrix,
         targets,
         groups=None if group is None else _dense(group_codes([table.column(group)])[rows]),
-        times=None if time is None else _times(table, table.resolve(time), rows),
+        times=None if time is None else _times(table, table.resolve(time), schema, rows),
         dated=None,
         notes=[*table.notes, *_notes(schema, targets, table.rows)],
-        fingerprint=fingerprint.hexdigest(),
+        fingerprint=fingerprint(matrix, targets),
     )
     return dataset if time is not None else replace(dataset, dated=_dates(schema, matrix))
 
@@ -95,14 +95,29 @@ def _dense(codes: Ints) -> Ints:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _times(table: Table, name: str, rows: Bools) -> Floats:
-    if look_of(table.column(name), ()) == "number":
+def _without_a_row_for_example(schema: Schema, matrix: Floats) -> Schema:
+    """The schema, with stand-ins for its example where the columns' middles spell out a row."""
+    rows = np.arange(len(matrix))
+    for slot, value in enumerate(schema.encode([schema.example()]).matrix[0]):
+        rows = rows[matrix[rows, slot] == value]
+    if not 0 < len(rows) < _COMMON_ROWS:
+        return schema
+    columns = tuple(column.model_copy(update={"example": None}) for column in schema.columns)
+    return schema.model_copy(update={"columns": columns})
+
+
+def _times(table: Table, name: str, schema: Schema, rows: Bools) -> Floats:
+    # The schema's column knows an earlier version's conventions, and the user's missing markers.
+    known = [c for c in schema.columns if c.kind == "number" or "days" in c.parts]
+    if found := match_names([name], [c.name for c in known])[0]:
+        column = next(c for c in known if c.name == found)
+    elif look_of(table.column(name), ()) == "number":
         column = Column(name=name, kind="number", decimal=decimal_marks(table, {name: None})[name])
     else:
         order = date_orders(table, {name: None})[name]
         column = Column(name=name, kind="date", parts=("days",), date_order=order)
     times = read_column(table, name, reader_for(column), "give --time dates or numbers")
-    if (absent := np.isnan(times) & rows).any():
+    if (absent := (np.isnan(times) | np.isin(times, column.sentinels)) & rows).any():
         place = table.place(int(absent.argmax()))
         raise InputError(f"{place}, column {name!r}: the time is missing, and --time needs one")
     return times[rows]
