@@ -35,12 +35,27 @@ def _decode(decoder: codecs.IncrementalDecoder, chunk: bytes, final: bool) -> st
 def _encoding(chunk: bytes, origin: str) -> str:
     from charset_normalizer import from_bytes
 
+    if b"\0" not in chunk:
+        _refuse_mixed(chunk, origin)
     # Tables look messy beside prose, and unlimited detection takes cp1252 for its neighbours.
     encodings = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in chunk else ["cp1252"]
     best = from_bytes(chunk, cp_isolation=encodings, threshold=1e9).best()
     if best is None:
         raise _not_text(origin)
     return best.encoding
+
+
+def _refuse_mixed(chunk: bytes, origin: str) -> None:
+    """Windows-1252 would garble every accent of UTF-8 that has a few stray bytes in it."""
+    text = chunk.decode(errors="replace")
+    stray = text.count("\ufffd")
+    accents = len(text) - len(text.encode("ascii", "ignore")) - stray
+    if accents >= stray > 0:
+        at = text.index("\ufffd")
+        raise UnreadableError(
+            f"{origin or 'The body'} mixes UTF-8 with another encoding, near "
+            f"{text[max(0, at - 20) : at + 10]!r}; save all of it as UTF-8"
+        )
 
 
 def _not_text(origin: str) -> UnreadableError:

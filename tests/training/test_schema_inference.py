@@ -74,6 +74,7 @@ def test_a_running_number_is_left_out_and_cannot_give_sorted_classes_away(saved,
     [
         ("ward_id", range(6), "number"),
         ("price", np.random.default_rng(1).permutation(10_000)[:ROWS], "number"),
+        ("NO2", np.random.default_rng(1).integers(5, 150, ROWS), "number"),
         ("year", range(1900, 1900 + ROWS), "number"),
         ("customerID", np.random.default_rng(1).permutation(10_000)[:ROWS], "ignored"),
         ("code", [f"K{n}" for n in range(ROWS)], "ignored"),

@@ -55,4 +55,5 @@ def _named_id(count: int, rows: int) -> str:
 
 def _is_id_name(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)] or ["id" if name == "#" else ""]
-    return bool(_ID_WORDS & set(words)) or words[-1] in _ID_ENDINGS or "".join(words) in _ID_NAMES
+    ending = words[-1] in _ID_ENDINGS and not name[-1].isdigit()  # NO2 is a gas
+    return bool(_ID_WORDS & set(words)) or ending or "".join(words) in _ID_NAMES
