@@ -47,4 +47,6 @@ class Limits:
             self._finishing[key] = self._budget.finishing(
                 [self._specs[m] for m in members], stacked
             )
-        return self._finishing[key] / self._seconds
+        share = self._finishing[key] / self._seconds
+        # A member was tried only if it could also be refitted, and one alone may be all the gain.
+        return min(share, 1.0) if len(members) == 1 and not stacked else share
