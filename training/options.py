@@ -37,7 +37,7 @@ class Options(BaseModel):
     latency: Annotated[float, Field(gt=0)] | None = None
 
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
 
     name: str | None = None

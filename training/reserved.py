@@ -26,7 +26,10 @@ def reserve(
     source: Any, table: Table, dataset: Dataset, options: Options
 ) -> tuple[Dataset, Reserved]:
     """Reads the test rows, and takes their copies and their groups out of the training rows."""
-    test = read_table(source, date_order=options.date_order, decimal=options.decimal)
+    try:
+        test = read_table(source, date_order=options.date_order, decimal=options.decimal)
+    except InputError:  # --sheet is for the training file, unless this one needs it too
+        test = read_table(source, **options.reading)
     encoded, targets = dataset.schema.encode(test), dataset.schema.target.encode(test)
     if np.isnan(targets).all():
         raise InputError("no row of --test has a target, so there is nothing to score")

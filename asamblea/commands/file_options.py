@@ -11,8 +11,8 @@ _OPTIONS = (
     click.option("--sheet", metavar="NAME", help="The sheet to read, in an Excel workbook."),
     click.option(
         "--date-order",
-        type=click.Choice(["dmy", "mdy"], case_sensitive=False),
-        help="Whether 03/04/2021 has the day or the month first.",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+        help="Whether 03/04/21 has the day, the month or the year first.",
     ),
     click.option(
         "--decimal",

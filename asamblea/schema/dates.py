@@ -5,7 +5,7 @@ import re
 from datetime import UTC, date, datetime, time
 from typing import Literal
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 DatePart = Literal["days", "day_of_year", "day_of_month", "weekday", "hour"]
 
 DAY = 86_400
@@ -60,7 +60,7 @@ def parse_clock(text: str) -> float | None:
 
 
 def parse_date(text: str, order: DateOrder) -> float | None:
-    """Seconds since 1970, or None. `order` matters only where day and month are both digits."""
+    """Seconds since 1970, or None. `order` matters only where the spelling leaves it open."""
     if len(text) > _LONGEST_DATE:
         return None
     try:
@@ -77,7 +77,8 @@ def parse_date(text: str, order: DateOrder) -> float | None:
     if found is None:
         return None
     first, _, second, third, rest = found.groups()
-    if len(first) == 4 and first.isdigit():
+    year_first = order == "ymd" and (second.isdigit() or len(third) <= 2)
+    if first.isdigit() and (len(first) == 4 or year_first):
         day = _midnight(first, second, third)
     elif first.isalpha() or (order == "mdy" and second.isdigit()):
         day = _midnight(third, first, second)

@@ -216,7 +216,7 @@ class DateReader(Reader):
         other = parse_date(text, "dmy" if self._order == "mdy" else "mdy")
         advice = "write it year first, as in 2021-04-25, or read the file with --date-order"
         if self._order and other is not None:
-            first = "day" if self._order == "dmy" else "month"
+            first = {"dmy": "day", "mdy": "month", "ymd": "year"}[self._order]
             raise CellError(f"{show(text)} is not a date with the {first} first; {advice}")
         if seconds is not None and other is not None and seconds != other:
             raise CellError(f"{show(text)} could have the day or the month first; {advice}")

@@ -23,7 +23,7 @@ class FileOptions:
     """What settles an ambiguous file. None leaves it to the file, or to the model."""
 
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
 
 

@@ -263,3 +263,26 @@ def test_the_example_is_not_the_row_in_the_middle_of_every_column():
     assert prepare(staff, "y").schema.example() == {"age": 0, "pay": 0}
     staff["pay"][1:3] = 455, 380
     assert prepare(staff, "y").schema.example() == {"age": 47, "pay": 455}
+
+
+@pytest.mark.parametrize("year", [1998, 2021])
+def test_dates_that_may_start_with_a_short_year_are_asked_about(saved, year):
+    days = [date(year, 4, 3) + timedelta(days=5 * n) for n in range(ROWS)]
+    path = saved(x=[day.strftime("%y-%m-%d") for day in days])
+    with pytest.raises(InputError, match=r"-04-03' is ambiguous.*--date-order ymd"):
+        prepare(path, "y")
+    told, expected = prepare(read_table(path, date_order="ymd"), "y"), prepare(table(x=days), "y")
+    assert_array_equal(told.matrix, expected.matrix)
+    assert_array_equal(prepare(path, "y", like=told.schema).matrix, expected.matrix)
+    with pytest.raises(InputError, match="not a date with the year first"):
+        told.schema.encode([[0, "03/04/2021"]])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("customerid", "ignored"), ("amountpaid", "number")])
+def test_an_id_is_known_by_a_name_in_one_word_too(name, kind):
+    assert column(table(**{name: [n**2 for n in range(ROWS)]}), name).kind == kind
+
+
+def test_a_missing_date_does_not_cost_the_forward_score():
+    days = [None, *(date(1970, 1, 2) + timedelta(days=n) for n in range(ROWS - 1))]
+    assert prepare(table(x=days), "y").dated[:3].tolist() == [1, 1, 2]

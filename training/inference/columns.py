@@ -112,7 +112,9 @@ def _dates(seconds: Floats, draft: Draft) -> _Summary:
         "hour": timed,
     }
     parts = tuple(part for part, useful in wanted.items() if useful)
-    order = {None: "", "dmy": ", day first", "mdy": ", month first"}[column.date_order]
+    order = {None: "", "dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}[
+        column.date_order
+    ]
     reason = f"dates{order}, expanded to {', '.join(parts).replace('_', ' ')}"
     example = (middle if timed else middle.date()).isoformat()
     return len(seconds), None, {"reason": reason, "parts": parts, "example": example}

@@ -1,5 +1,6 @@
 """A table's decimal marks and date orders. What the cells leave open is asked, never guessed."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from ...errors import InputError
 from ...schema.cells import parse_number, show
+from ...schema.dates import parse_date
 from ...schema.evidence import consensus, date_evidence, decimal_evidence
-from ...tables import Table, plain_numbers
+from ...tables import Cells, Table, distinct, plain_dates, plain_numbers
+
+_SHORT_DATE = re.compile(r" *([0-9]{2})[-/.][0-9]{1,2}[-/.]([0-9]{1,2})(?![0-9])")
 
 
 def decimal_marks(table: Table, inherited: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,6 +46,14 @@ def date_orders(table: Table, inherited: Mapping[str, Any]) -> dict[str, Any]:
     shared = consensus(evidence.values())
     orders = {}
     for name, found in evidence.items():
+        if inherited[name] == "ymd":
+            orders[name] = "ymd"
+            continue
+        if not inherited[name] and (cell := _may_have_the_year_first(table.column(name))):
+            raise InputError(
+                f"{_place(table, name, cell)}: {show(cell)} is ambiguous: these dates may have "
+                "the year first. Give the order with --date-order ymd, dmy or mdy"
+            )
         orders[name] = found.verdict or (shared if found.either else None) or inherited[name]
         if found.either and not orders[name]:
             raise InputError(
@@ -50,6 +62,18 @@ def date_orders(table: Table, inherited: Mapping[str, Any]) -> dict[str, Any]:
                 "Give the order with --date-order dmy or --date-order mdy"
             )
     return orders
+
+
+def _may_have_the_year_first(cells: Cells) -> str | None:
+    """A cell such as 21-04-25, where the last field varies more than the first, as days do."""
+    if plain_dates(cells) is not None:
+        return None
+    texts = (text for text in distinct(cells)[0] if isinstance(text, str))
+    found = [match for match in map(_SHORT_DATE.match, texts) if match]
+    if not found or any(parse_date(match.string, "ymd") is None for match in found):
+        return None
+    firsts, lasts = ({match[field] for match in found} for field in (1, 2))
+    return found[0].string if len(lasts) > len(firsts) or max(firsts) > "31" else None
 
 
 def _place(table: Table, name: str, text: str) -> str:

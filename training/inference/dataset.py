@@ -124,12 +124,16 @@ def _times(table: Table, name: str, schema: Schema, rows: Bools) -> Floats:
 
 
 def _dates(schema: Schema, matrix: Floats) -> Floats | None:
-    """The first complete date column, preferring one by which the rows are sorted."""
+    """The first date column with few gaps, preferring one by which the rows are sorted.
+
+    A row without a date counts as early, so that it is fitted on and never scored.
+    """
     dates = {column.name for column in schema.columns if "days" in column.parts}
     firsts = {slot.column: at for at, slot in reversed(list(enumerate(schema.slots)))}
     columns = [matrix[:, at] for at in sorted(firsts[name] for name in dates)]
-    complete = [np.ascontiguousarray(days) for days in columns if not np.isnan(days).any()]
-    return max(complete, key=lambda days: bool((np.diff(days) >= 0).all()), default=None)
+    usable = [days for days in columns if np.isnan(days).mean() <= 0.1]
+    filled = [np.nan_to_num(days, nan=np.nanmin(days)) for days in usable]
+    return max(filled, key=lambda days: bool((np.diff(days) >= 0).all()), default=None)
 
 
 def _notes(schema: Schema, targets: Floats, rows: int) -> list[str]:

@@ -11,6 +11,10 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ID_WORDS = {"id", "uuid", "guid", "rowid", "unnamed"}
 _ID_ENDINGS = {"key", "no", "nr", "number", "serial"}
 _ID_NAMES = {"index", "idx", "row", "rownames", "rownum", "record", "obs"}
+# customerid, but not a word such as paid or acid.
+_JOINED_ID = re.compile(
+    r"[a-z]{3,}(?<!pa|ac|lu|qu|gr|br|ov)(?<!hum|lip|rap|sol|val|rig|ero|yro|dro)id"
+)
 _FEW_ROWS_A_VALUE = 3
 
 
@@ -56,4 +60,5 @@ def _named_id(count: int, rows: int) -> str:
 def _is_id_name(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)] or ["id" if name == "#" else ""]
     ending = words[-1] in _ID_ENDINGS and not name[-1].isdigit()  # NO2 is a gas
-    return bool(_ID_WORDS & set(words)) or ending or "".join(words) in _ID_NAMES
+    named = _ID_WORDS & set(words) or _JOINED_ID.fullmatch(words[-1])
+    return bool(named) or ending or "".join(words) in _ID_NAMES

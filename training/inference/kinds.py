@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from datetime import date, time
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from ...arrays import Ints
 from ...schema.cells import MISSING_MARKERS, fold, parse_number, plain
-from ...schema.dates import parse_clock, parse_date
+from ...schema.dates import DateOrder, parse_clock, parse_date
 from ...tables import Cells, distinct, plain_numbers
 
 Look = Literal["number", "boolean", "date", "clock", "text", "nested", "empty"]
@@ -65,7 +65,7 @@ def _look(value: object) -> Look:
             return "number"
         if parse_number(value, ".") is not None or parse_number(value, ",") is not None:
             return "number"
-        if parse_date(value, "dmy") is not None or parse_date(value, "mdy") is not None:
+        if any(parse_date(value, order) is not None for order in get_args(DateOrder)):
             return "date"
         return "text" if parse_clock(value) is None else "clock"
     if isinstance(value, int | float):
