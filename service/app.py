@@ -129,7 +129,7 @@ class Service:
         try:
             if not keyless and (objection := self.access.objection(headers)):
                 visit.route = endpoint.route if endpoint else visit.route
-                await send_reply(send, self._refuse(path, objection, visit), visit)
+                await send_reply(scope, send, self._refuse(path, objection, visit), visit)
             elif endpoint is not None:
                 await self.serve(endpoint, parameters, headers, visit, scope, receive, send)
             else:
@@ -177,7 +177,7 @@ class Service:
                 error.__traceback__ = error.__context__ = None
             if ticket.held:
                 ticket.hold(len(reply.body))
-            await send_reply(send, reply, visit)
+            await send_reply(scope, send, reply, visit)
         finally:
             if ticket.held:
                 ticket.hold(0)

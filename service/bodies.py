@@ -1,5 +1,6 @@
 """Request bodies: read and inflated within the limit, and counted against the worker's budget."""
 
+import asyncio
 import zlib
 from collections.abc import Mapping
 
@@ -8,7 +9,7 @@ from starlette.types import Receive
 
 from ..errors import TooLargeError, UnreadableError
 from .replies import Refusal
-from .settings import Settings
+from .settings import MIB, Settings
 
 # So little is never turned away, which keeps small requests going while large ones are refused.
 _ALWAYS_ADMITTED = 1 << 16
@@ -75,7 +76,8 @@ async def read_body(
         ticket.claim(size)
         chunks.append(chunk)
         if not more:
-            return b"".join(chunks)
+            # Joining gives up the interpreter's lock, and fresh memory takes 1 ms a megabyte.
+            return await asyncio.to_thread(b"".join, chunks) if size > MIB else b"".join(chunks)
 
 
 def is_compressed(encoding: bytes) -> bool:

@@ -4,7 +4,8 @@ import time
 from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from .shortcut import ShortcutProtocol
 
 MOST_HEADER_BYTES = 64 * 1024
 
@@ -12,7 +13,7 @@ MOST_HEADER_BYTES = 64 * 1024
 _STEP_BYTES = 16 * 1024
 
 
-class Connection(HttpToolsProtocol):
+class Connection(ShortcutProtocol):
     """Counts bytes, and leaves the clock to `drop_if_stalled`: no request pays for a timer."""
 
     def __init__(self, **options: Any) -> None:
@@ -26,7 +27,7 @@ class Connection(HttpToolsProtocol):
         self._received += len(data)
         self._unset_keepalive_if_required()
         try:
-            self.parser.feed_data(data)
+            self.feed(data)
         except HttpParserError:
             self.send_400_response("The request is not valid HTTP.")
         except HttpParserUpgrade as upgrade:
