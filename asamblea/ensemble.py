@@ -1,6 +1,6 @@
 """Members plus rules, answering on encoded matrices with class indices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -117,7 +117,7 @@ class Ensemble:
         return {}
 
     @cached_property
-    def _plain(self) -> dict[str, Program]:
+    def _plain(self) -> dict[str | None, tuple[Rule, Callable[[Floats], list[Floats]]]]:
         """Each rule's program for predictions alone, found without building a key."""
         return {}
 
@@ -145,10 +145,13 @@ class Ensemble:
         return Member(id, kind, output, rule.scores, vote, params)
 
     def predict(self, matrix: Floats, rule_name: str | None = None) -> Array:
-        rule = self.rule(rule_name)
-        if rule.name not in self._plain:
-            self._plain[rule.name] = self.program(self._nodes(rule, PREDICT))
-        return self._decide(rule, self._plain[rule.name](matrix))
+        try:
+            rule, program = self._plain[rule_name]
+        except KeyError:
+            rule = self.rule(rule_name)
+            program = self.program(self._nodes(rule, PREDICT)).run
+            self._plain[rule_name] = rule, program
+        return self._decide(rule, program(matrix))
 
     def answer(self, matrix: Floats, question: Question = PREDICT) -> Answer:
         rule = self.rule(question.rule)

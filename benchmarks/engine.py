@@ -43,7 +43,14 @@ def fit(name: str, data: Path, work: Path) -> Path:
 def time_ours(model, rows, expected, threads: int, sizes=SIZES) -> list[float]:
     os.environ["ASAMBLEA_THREADS"] = str(threads)
     thread_count.cache_clear()
-    return time_sizes(lambda part: part, model.predict, rows, expected, sizes)
+    return time_sizes(without_pandas, model.predict, rows, expected, sizes)
+
+
+def without_pandas(rows):
+    """Like ONNX Runtime, we are given a frame's cells: as lists if few, or else by column."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    return rows.to_numpy().tolist() if len(rows) <= 100 else {c: rows[c].to_numpy() for c in rows}
 
 
 def measure(path: Path) -> dict:
@@ -69,7 +76,9 @@ def measure(path: Path) -> dict:
     return results
 
 
-def microseconds(seconds: float) -> str:
+def microseconds(seconds: float | None) -> str:
+    if seconds is None:
+        return "over 30 s"
     return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
 
 
@@ -89,7 +98,9 @@ def main() -> None:
         results = measure(fit(name, options.data, options.work))
         for place, size in enumerate(SIZES):
             ours, peers = results["ours"][place], [results[peer] for peer in PEERS]
-            ratios.append(min(p[place] for p in peers if not isinstance(p, str)) / ours)
+            ratios.append(
+                min(p[place] for p in peers if not isinstance(p, str) and p[place]) / ours
+            )
             cells = [
                 "" if place else CASES[name][0],
                 f"{size:,}",

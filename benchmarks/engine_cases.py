@@ -45,6 +45,7 @@ def _numbers(file: str, target: str):
 
 
 def _churn(folder: Path):
+    pd.set_option("future.infer_string", False)  # Arrow strings would not load without pyarrow
     table = pd.read_csv(folder / "telco_churn.csv", na_values=" ").drop(columns="customerID")
     targets = table.pop("Churn").to_numpy()
     return table.astype({"SeniorCitizen": str, "tenure": float}), targets

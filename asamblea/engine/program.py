@@ -12,7 +12,7 @@ from .node import Node, Step
 from .plan import Plan, Stage
 from .threads import spread, thread_count
 
-_BLOCK_NUMBERS = 1 << 18  # held by one block across all its steps: 2 MB, or 32 MB to reach 64 rows
+_BLOCK_NUMBERS = 1 << 16  # held by one block across all its steps: 512 KB, or 32 MB for 64 rows
 _BLOCK_COST = 50e6  # nanoseconds, so that Ctrl-C is heard
 _THREAD_COST = 150e3  # nanoseconds of work that pay for waking another thread
 _FEWEST_ROWS = 8
@@ -41,16 +41,17 @@ class Program:
                 self._add_step(Step(methodcaller("take", columns, 1), len(columns)), sources)
                 sources = (len(self._steps),)
             self._results.append(sources[0])
+        self._last_alone = self._results == [len(self._steps)]
         numbers = sum(stage.width for stage in plan.stages[1:]) + sum(self.widths) + 1
         rows = max(64, min(_BLOCK_NUMBERS / numbers, _BLOCK_COST / (self.cost + 1)))
-        self._block = max(_FEWEST_ROWS, int(min(rows, 16 * _BLOCK_NUMBERS / numbers)))
+        self._block = max(_FEWEST_ROWS, int(min(rows, 64 * _BLOCK_NUMBERS / numbers)))
         self._inline = max(_FEWEST_ROWS, int(min(self._block, 2 * _THREAD_COST / (self.cost + 1))))
 
     def _add_step(self, step: Step, sources: tuple[int, ...]) -> None:
         self._steps.append((step, sources[0], sources if len(sources) > 1 else ()))
         self.cost += step.cost
 
-    def __call__(self, matrix: Floats) -> list[Floats]:
+    def run(self, matrix: Floats) -> list[Floats]:
         """One new matrix for each node."""
         rows, width = matrix.shape
         if width != self.width:
@@ -73,6 +74,8 @@ class Program:
         spread(run_block, range(0, rows, block))
         return outputs
 
+    __call__ = run
+
     def _run(self, matrix: Floats) -> list[Floats]:
         if not matrix.flags.carray or matrix.dtype != _FLOAT:  # or the kernels would recompile
             matrix = np.array(matrix, np.float64, order="C")
@@ -80,7 +83,7 @@ class Program:
         for step, source, several in self._steps:
             joined = np.concatenate([values[s] for s in several], 1) if several else values[source]
             values.append(step.run(joined))
-        return [*map(values.__getitem__, self._results)]
+        return values[-1:] if self._last_alone else [values[at] for at in self._results]
 
 
 def _fuse(plan: Plan, stage: Stage) -> Step:

@@ -65,22 +65,30 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
         table[part, :-1], table[part, -1] = job.node.arrays["table"], job.weight
 
     # The end of every average: one number divides the whole matrix.
-    divisor: Floats = np.array(jobs[0].node.arrays["table"][0, 2])
+    divisor = float(jobs[0].node.arrays["table"][0, 2])
     divides = (
         len(jobs) == jobs[0].weight == 1
         and jobs[0].node.digest == scale(0.0, divisor).digest
         and np.array_equal(jobs[0].inputs, np.arange(width))
-        and divisor >= 1  # so that numpy has nothing to warn of
     )
 
     def run(matrix: Floats) -> Floats:
         if divides and matrix.shape[1] == width:
-            return matrix / divisor
+            out = np.empty(matrix.shape)
+            _divide(matrix, divisor, out)
+            return out
         out = np.zeros((len(matrix), width))
         _apply(matrix, wires, table, out)
         return out
 
     return Step(run, 1.5 * len(wires))
+
+
+@jit
+def _divide(matrix: Floats, divisor: float, out: Floats) -> None:
+    values, quotients = matrix.ravel(), out.ravel()
+    for place in range(len(values)):
+        quotients[place] = values[place] / divisor
 
 
 @jit

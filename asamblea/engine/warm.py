@@ -26,7 +26,8 @@ def warm() -> None:
         neighbours(one, [0.0], k=1),
         one_hot(1),
         pairwise("votes", 2),
-        scale(0.0, 1.0),
+        scale(1.0, 1.0),
         trees([leaf], float32=False),
     )
     run(every_kind, one)
+    run(scale(0.0, 2.0), one)  # a lone division has a kernel of its own

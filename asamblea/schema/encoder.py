@@ -22,6 +22,7 @@ from .readers import LARGEST, CategoryReader, reader_for
 
 # Up to here, reading cell by cell beats building columns.
 _FEW_ROWS, _FEW_LINES = 150, 24
+_FLOAT = np.dtype(np.float64)
 _NONE: Mapping[str, Unseen] = {}
 
 
@@ -142,7 +143,7 @@ class Encoder:
             return None
         if not self._direct:
             rows = rows.take(self.layout.position_array, axis=1)
-        if rows.dtype != np.float64 or not rows.flags.carray:
+        if rows.dtype != _FLOAT or not rows.flags.carray:
             rows = np.array(rows, np.float64, order="C")
         return self._finish(rows)
 

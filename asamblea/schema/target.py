@@ -46,7 +46,8 @@ class Target(Conventions):
         """Labels in the shape of the codes. Their `tolist` has the original JSON types."""
         if self.task == "regression":
             return codes
-        return self._labels.take(np.asarray(codes).astype(np.intp, copy=False))
+        labels: Array = self._labels[codes if codes.dtype.kind == "i" else codes.astype(np.intp)]
+        return labels
 
     @cached_property
     def _reader(self) -> Reader:

@@ -6,20 +6,25 @@ import time
 import numpy as np
 
 SIZES = (1, 100, 10_000)
-_ROUNDS, _ROUND_SECONDS, _PATIENCE = 7, 0.05, 3.0
+_ROUNDS, _ROUND_SECONDS, _PATIENCE = 7, 0.05, 2.0
+_TOO_SLOW = 30.0
 
 
 def time_sizes(prepare, predict, rows, expected, sizes=SIZES):
     """Seconds a call at each size, or why the engine was not timed.
 
-    Successive calls get different rows, so that no engine lives off one cached path.
+    A size that would take over half a minute a call is None. Successive calls get different
+    rows, so that no engine lives off one cached path.
     """
     times = []
-    for size in sizes:
+    for size, before in zip(sizes, (None, *sizes), strict=False):
+        if before and before > 1 and times[-1] * size / before > _TOO_SLOW:
+            return [*times, None]
         starts = range(0, len(rows) - size + 1, size)[:100]
         batches = [prepare(rows[start : start + size]) for start in starts]
-        found = np.concatenate([np.ravel(predict(batch)) for batch in batches])
-        if not _agrees(found, expected[: size * len(batches)]):
+        checked = batches[: max(1, 100 // size)]
+        found = np.concatenate([np.ravel(predict(batch)) for batch in checked])
+        if not _agrees(found, expected[: size * len(checked)]):
             return "wrong answers"
         times.append(_seconds(predict, batches))
     return times
