@@ -97,7 +97,9 @@ class Model:
         encoded = self.schema.encode(rows)
         question = Question(rule, threshold=threshold, positive=positive)
         known = self.schema.target.encode(targets)
-        return evaluate_model(self, encoded.matrix, known, question, warnings=encoded.warnings)
+        return evaluate_model(
+            self, encoded.matrix, known, question, warnings=encoded.warnings, rows=rows
+        )
 
     def save(
         self, artifacts: str | Path = "artifacts", name: str | None = None, *, promote: bool = False

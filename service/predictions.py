@@ -63,9 +63,9 @@ def _read_evaluation(call: Call) -> Job:
         raise InputError(
             f"there are {len(rows):,} instances but {len(targets):,} targets; give one for each"
         )
-    return Job(
-        model, rows, question, partial(_write_evaluation, rows if targets is None else targets)
-    )
+    kept = rows.copy() if type(rows) is list else rows  # encoding empties a long list
+    write = partial(_write_evaluation, kept, rows if targets is None else targets)
+    return Job(model, rows, question, write)
 
 
 def _read_body(call: Call) -> tuple[Any, dict[str, Any]]:
@@ -148,10 +148,12 @@ def _write_votes(result: Result) -> Reply:
     return json_reply(document)
 
 
-def _write_evaluation(targets: Table | list[Any], result: Result) -> Reply:
+def _write_evaluation(rows: Any, targets: Table | list[Any], result: Result) -> Reply:
     model, encoded = result.model, result.encoded
     known = model.schema.target.encode(targets)
+    if type(rows) is Records:
+        rows = Table(rows.names, list(rows.matrix.T), len(rows))
     evaluation = evaluate_model(
-        model, encoded.matrix, known, result.question, warnings=encoded.warnings
+        model, encoded.matrix, known, result.question, warnings=encoded.warnings, rows=rows
     )
     return evaluation_reply(model, evaluation)

@@ -10,8 +10,7 @@ from typing import Any
 from ..artifact import Shelf
 from ..errors import AsambleaError, InputError
 from ..model import Model
-from ..schema import Schema
-from ..tables import Table, read_table
+from ..tables import Table, match_names, read_table
 from .auto.search import search
 from .findings import compile_report
 from .held_out import Trained, fit_and_score
@@ -61,8 +60,14 @@ def train(
     inherited = still_valid(former.provenance["options"], table) if former else {}
     if plan and recipe is not None:  # an inherited recipe's overrides are among those options
         inherited = parse_options(plan.columns.model_dump(), inherited).to_remember()
-    options = parse_options(given, inherited)
-    dataset = _prepare(table, target, options, former)
+    live = former or _live_model(options)
+    carried = _ways_to_hold_out(live, table, parse_options(given, inherited)) if live else {}
+    options = parse_options(given, inherited | carried)
+    dataset = _prepare(table, target, options, live)
+    dataset.notes.extend(
+        f"Rows are held out by --{key} {name!r}, as in the earlier version; --{key} '' ends that."
+        for key, name in carried.items()
+    )
     if plan:
         check_task(plan, len(dataset.schema.target.classes))
     reserved = None
@@ -103,18 +108,25 @@ def _choose_recipe(
     return load_recipe(recipe) if recipe and recipe != "auto" else None
 
 
-def _prepare(table: Table, target: str | None, options: Options, former: Model | None) -> Dataset:
-    chosen = {"task", "drop", "keep", "types", "missing", "group", "time"}
-    like = former.schema if former else _live_schema(options)
-    return prepare(table, target, like=like, **options.model_dump(include=chosen))
+def _prepare(table: Table, target: str | None, options: Options, live: Model | None) -> Dataset:
+    chosen = options.model_dump(include={"task", "drop", "keep", "types", "missing"})
+    chosen |= {"group": options.group or None, "time": options.time or None}
+    return prepare(table, target, like=live.schema if live else None, **chosen)
 
 
-def _live_schema(options: Options) -> Schema | None:
-    """The schema that callers of this name rely on, which a new version inherits where it can."""
+def _live_model(options: Options) -> Model | None:
+    """The version that callers of this name rely on. A new one inherits what it can of it."""
     with suppress(AsambleaError):
         if options.name:
-            return Shelf(options.artifacts).load(options.name).schema
+            return Shelf(options.artifacts).load(options.name)
     return None
+
+
+def _ways_to_hold_out(live: Model, table: Table, options: Options) -> dict[str, str]:
+    """Its --group and --time. Forgetting one would give the new version a leaked score."""
+    earlier = live.provenance.get("options", {})
+    unset = [key for key in ("group", "time") if getattr(options, key) is None and earlier.get(key)]
+    return {key: earlier[key] for key in unset if match_names([earlier[key]], table.names)[0]}
 
 
 def _pose(dataset: Dataset, options: Options) -> Problem:

@@ -2,17 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .file_options import file_options
 from .options import artifacts_option
-
-if TYPE_CHECKING:
-    from ..arrays import Array
-    from ..model import Model
-    from ..tables import Table
 
 
 @click.command("evaluate")
@@ -42,20 +37,20 @@ def command(
     from ..artifact import Shelf
     from ..ensemble import Question
     from ..evaluation import compare, format_difference, format_evaluation, run_trial
-    from ..schema import fingerprint
+    from ..evaluation.groups import trained_groups
+    from ..schema import group_codes
     from ..tables import read_table
 
     loaded = [Shelf(artifacts).load(reference) for reference in models]
     table = read_table(data, **reading)
-    groups = _groups(table, group, loaded)
+    trained = (found for model in loaded if (found := trained_groups(model, table)) is not None)
+    groups = group_codes([table.column(group)]) if group else next(trained, None)
     question = Question(rule, threshold=threshold, positive=positive)
     trials = []
     for model in loaded:
         encoded, wanted = model.schema.encode(table), model.schema.target
         targets = wanted.model_copy(update={"name": target or wanted.name}).encode(table)
         warnings = [*table.notes, *encoded.warnings]
-        if fingerprint(encoded.matrix, targets) == model.provenance.get("fingerprint"):
-            warnings.insert(0, "The model was trained on this table, so these scores flatter it.")
         trials.append(
             run_trial(model, encoded.matrix, targets, question, warnings=warnings, groups=groups)
         )
@@ -71,13 +66,3 @@ def command(
     ]
     paired = [difference.model_dump(mode="json") for difference in differences]
     click.echo(json.dumps({"models": bodies, "differences": paired} if paired else bodies[0]))
-
-
-def _groups(table: "Table", name: str | None, models: list["Model"]) -> "Array | None":
-    """Each row's group: by the named column, or by training's where the table has it."""
-    from ..schema import group_codes
-    from ..tables import match_names
-
-    trained = [found for m in models if (found := m.provenance.get("options", {}).get("group"))]
-    name = name or next(filter(None, match_names(trained, table.names)), None)
-    return None if name is None else group_codes([table.column(name)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,17 @@ from ..arrays import Array, Floats
 from ..ensemble import PREDICT, Question, apply_threshold
 from ..errors import InputError
 from ..model import Model
+from ..schema import fingerprint
 from .diversity import pair_sums
+from .groups import trained_groups
 from .growth import grow
 from .observation import observe
 from .outcomes import Outcomes
 from .results import Evaluation
 from .summary import evaluate
 from .wording import plural
+
+_FLATTERED = "The model was trained on this table, so these scores flatter it."
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,14 @@ def evaluate_model(
     question: Question = PREDICT,
     *,
     warnings: Sequence[str] = (),
+    rows: Any = None,
 ) -> Evaluation:
-    """Score a model on encoded rows and targets. `warnings` are those of their decoding."""
-    return run_trial(model, matrix, targets, question, warnings=warnings).evaluation
+    """Score a model on encoded rows and targets.
+
+    `warnings` are those of their decoding, and `rows`, as they were given, may name their groups.
+    """
+    groups = None if rows is None else trained_groups(model, rows)
+    return run_trial(model, matrix, targets, question, warnings=warnings, groups=groups).evaluation
 
 
 def run_trial(
@@ -73,6 +83,8 @@ def run_trial(
         threshold=question.threshold,
     )
     evaluation.warnings[:0] = warnings
+    if fingerprint(matrix, targets) == model.provenance.get("fingerprint"):
+        evaluation.warnings.insert(0, _FLATTERED)
     return Trial(f"{model.name}:{model.version}", evaluation, outcomes)
 
 

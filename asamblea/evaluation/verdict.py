@@ -58,5 +58,5 @@ def _ranking_hint(scores: Scores, units: Units) -> list[str]:
         return []
     return [
         f"It does rank rows better than chance (ROC AUC {figure(area.value)}): "
-        "train with --balanced to have rare classes predicted."
+        "if a class is rare, train with --balanced to have it predicted."
     ]
