@@ -42,6 +42,8 @@ class Store:
     def open(self) -> None:
         """Loads what is there now, which also settles the default."""
         self._refresh()
+        if not self._versions:
+            _log.warning(f"no model in {self._shelf.folder} yet; one stored there will be served")
         if self.default is None and len(self._versions) == 1:
             [self.default] = self._versions
         elif self.default is not None and self.find(self.default) is None:

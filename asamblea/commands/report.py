@@ -20,6 +20,8 @@ def command(model: str, output: Path | None, artifacts: Path) -> None:
     from ..artifact import Shelf
     from ..report.document import render_report
 
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("name a file that ends in .html", param_hint="--output")
     loaded = Shelf(artifacts).load(model)
     output = output or Path(f"{loaded.name}-{loaded.version}.html")
     output.write_bytes(render_report(loaded).encode())

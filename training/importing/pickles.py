@@ -27,7 +27,9 @@ def load_trusted(path: Path) -> Any:
             "estimators can be imported, saved by the version that is installed"
         ) from None
     except Exception as error:  # unpickling runs arbitrary code, which may raise anything
-        raise UnreadableError(f"{path} is not a joblib, pickle or skops file: {error!r}") from None
+        raise UnreadableError(
+            f"{path} is not a joblib, pickle or skops file ({error!r:.60})"
+        ) from None
 
 
 def _load_skops(path: Path) -> Any:
