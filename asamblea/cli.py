@@ -1,5 +1,7 @@
 """The `asamblea` command. Subcommands are entry points, so the runtime imports none of them."""
 
+import atexit
+import gc
 from importlib.metadata import distribution
 from typing import Any
 
@@ -32,3 +34,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="asamblea")
 def main() -> None:
     """Train ensembles on a table, serve them, and see every member's vote."""
+    # Libraries make a million objects as they load, none of them garbage. Walking them again and
+    # again, and once more at exit, is a good part of a short command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

@@ -230,7 +230,7 @@ class Service:
         # rows of any large body. So the first are set aside, and such collections made rare.
         gc.collect()
         gc.freeze()
-        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        gc.set_threshold(2000, 10, 1000)
         with self._log:
             chores = asyncio.gather(self.store.watch(), self.metrics.keep_flushing())
             yield

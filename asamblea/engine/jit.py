@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Compiled = Callable[..., Any]
 
@@ -37,7 +38,7 @@ def inline(function: Compiled) -> Compiled:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, which here also notices a changed callee and survives a full disk."""
+    """numba's cache, which here loads sooner, notices a changed callee and survives a full disk."""
 
     def __init__(self, function: Compiled) -> None:
         super().__init__(function)
@@ -47,6 +48,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), self._callees)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and SciPy, a third of a second. Machine code
+        # needs only the memory runtime, and a miss imports the rest when it compiles.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with suppress(OSError):
