@@ -29,15 +29,15 @@ def spread(work: Callable[[int], None], items: Sequence[int]) -> None:
         for item in pending:
             work(item)
 
-    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(items)) - 1)]
+    others = [_pool().submit(drain) for _ in range(min(thread_count(), len(items)) - 1)]
     try:
         drain()
     finally:
         for _ in pending:  # after Ctrl-C, leave the other threads nothing more to start
             pass
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for other in others:
+        if not other.cancel():
+            other.result()
 
 
 @cache
