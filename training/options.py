@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ..errors import InputError
 from ..tables import Table, match_names
+from ..tables.table import DateOrder
 from .recipe import MAX_MEMBERS, RuleName, describe_error
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
@@ -37,7 +38,7 @@ class Options(BaseModel):
     latency: Annotated[float, Field(gt=0)] | None = None
 
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
 
     name: str | None = None

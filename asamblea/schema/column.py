@@ -6,8 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr
 
+from ..tables.table import DateOrder
 from .cells import DecimalMark
-from .dates import DateOrder, DatePart
+from .dates import DatePart
 
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 Kind = Literal["number", "category", "boolean", "date", "ignored"]

@@ -5,7 +5,8 @@ import re
 from datetime import UTC, date, datetime, time
 from typing import Literal
 
-DateOrder = Literal["dmy", "mdy", "ymd"]
+from ..tables.table import DateOrder
+
 DatePart = Literal["days", "day_of_year", "day_of_month", "weekday", "hour"]
 
 DAY = 86_400

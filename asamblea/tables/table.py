@@ -15,6 +15,8 @@ from ..errors import InputError
 from .columns import Cells, Texts
 from .scanning import read_plain_numbers
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
 _NO_HEADER = "; the header holds numbers where it must name the columns"
 
 
@@ -23,7 +25,7 @@ class FileOptions:
     """What settles an ambiguous file. None leaves it to the file, or to the model."""
 
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
 
 

@@ -12,6 +12,14 @@ MIXED_STACK = {
     "members": [{"kind": "tree", "count": 3}, {"kind": "svm"}, {"kind": "knn"}],
     "stack": {"members": [{"kind": "linear"}]},
 }
+LABELS = [
+    [-1, 1],
+    [1, 2, 3],
+    [10, 20, 30],
+    [False, True],
+    ["01", "1", "a,b", "né"],
+    [2**53, 2**53 + 1],
+]
 BUILT_IN = [
     {"recipe": "bagged-trees", "members": 15},
     {"recipe": "bagged-svm", "members": 7},

@@ -2,23 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from small_runs import BUILT_IN, MIXED_STACK, SVMS, TREES, noise, score, table_of
+from small_runs import BUILT_IN, LABELS, MIXED_STACK, SVMS, TREES, noise, score, table_of
 
 from asamblea import rules
 from asamblea.training import train
 
 
-@pytest.mark.parametrize(
-    "labels",
-    [
-        [-1, 1],
-        [1, 2, 3],
-        [10, 20, 30],
-        [False, True],
-        ["01", "1", "a,b", "né"],
-        [2**53, 2**53 + 1],
-    ],
-)
+@pytest.mark.parametrize("labels", LABELS)
 def test_labels_come_back_with_their_values_and_types_under_every_rule(labels):
     codes = np.arange(60) % len(labels)
     matrix = noise(60, 2) * 0.1 + np.column_stack([np.cos(codes * 1.5), np.sin(codes * 1.5)]) * 3

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from small_runs import LABELS
 
 from asamblea.errors import InputError
 from asamblea.tables import read_table
@@ -39,19 +40,7 @@ def values(source, **options):
     return prepare(source, "y", drop=["noise"], **options).matrix[:, 0]
 
 
-@pytest.mark.parametrize(
-    "labels",
-    [
-        [-1, 1],
-        [1, 2, 3],
-        [10, 20, 30],
-        [False, True],
-        ["01", "1", "a,b", "né"],
-        [2**53, 2**53 + 1],
-        [0.5, 1.5],
-        ["01", "1"],
-    ],
-)
+@pytest.mark.parametrize("labels", [*LABELS, [0.5, 1.5], ["01", "1"]])
 def test_labels_keep_their_values_and_types(saved, labels):
     for source in (saved(y=labels), table(y=labels), pd.DataFrame(table(y=labels))):
         dataset = prepare(source, "y")

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...arrays import Ints
 from ...schema.cells import MISSING_MARKERS, fold, parse_number, plain
-from ...schema.dates import DateOrder, parse_clock, parse_date
+from ...schema.dates import parse_clock, parse_date
 from ...tables import Cells, distinct, plain_numbers
+from ...tables.table import DateOrder
 
 Look = Literal["number", "boolean", "date", "clock", "text", "nested", "empty"]
 
