@@ -126,11 +126,26 @@ class Store:
     def _refresh_model(self, name: str) -> None:
         if versions := self._shelf.versions(name):
             self._versions[name] = versions
-            model = self._load(name, self._shelf.live(name))
+            version = self._shelf.live(name)
+            try:
+                self._serve(name, version)
+            except (ArtifactError, UnknownModelError):
+                self._stand_in(name, version)
+                raise
             self._faults.pop(name, None)
-            if self.live.get(name) is not model:
-                self.live = {**self.live, name: model}
-                _log.info("live", extra={"fields": {"model": name, "version": model.version}})
+
+    def _stand_in(self, name: str, version: int) -> None:
+        """A worker that has just started has no earlier version in memory to go on with."""
+        for earlier in self._shelf.predecessors(name, version):
+            if name not in self.live:
+                with suppress(ArtifactError, UnknownModelError):
+                    self._serve(name, earlier)
+
+    def _serve(self, name: str, version: int) -> None:
+        model = self._load(name, version)
+        if self.live.get(name) is not model:
+            self.live = {**self.live, name: model}
+            _log.info("live", extra={"fields": {"model": name, "version": version}})
 
     def _load(self, name: str, version: int) -> Model:
         """Reads no file again while its model is in memory, nor one that it has refused."""

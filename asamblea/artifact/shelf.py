@@ -1,7 +1,6 @@
-"""A folder of models: NAME/VERSION.joblib, and NAME/live, which names the version in use."""
+"""A folder of models: NAME/VERSION.joblib, and a record of which versions are and were live."""
 
 import os
-import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -11,39 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import ArtifactError, InputError, UnknownModelError
+from .names import check_name, is_name, is_version, parse_reference
 
 if TYPE_CHECKING:
     from ..model import Model
 
-_NAME = re.compile(r"\w[\w.-]{0,59}")
-_VERSION = re.compile(r"[1-9][0-9]{0,8}")
 _ABANDONED = 24 * 3600  # seconds after which a draft can only be a killed trainer's
 
 
 def load(model: str, artifacts: str | Path = "artifacts") -> "Model":
     """The live version of `NAME`, or the version that `NAME:3` pins."""
     return Shelf(artifacts).load(model)
-
-
-def parse_reference(reference: str) -> tuple[str, int | None]:
-    name, pinned, version = reference.partition(":")
-    if not _NAME.fullmatch(name) or (pinned and not _VERSION.fullmatch(version)):
-        raise UnknownModelError(f"there is no model {reference!r:.80}; give NAME or NAME:VERSION")
-    return name, int(version) if pinned else None
-
-
-def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise InputError(
-            f"{name!r:.80} cannot name a model: use up to 60 letters, digits, '_', '-' and '.', "
-            "and start with none of the last two"
-        )
-    return name
-
-
-def name_from(text: str) -> str:
-    """The closest valid name, for a file's stem."""
-    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60] or "model"
 
 
 class Shelf:
@@ -56,9 +33,9 @@ class Shelf:
         return sorted(name for name in _listing(self.folder) if self.versions(name))
 
     def versions(self, name: str) -> list[int]:
-        files = _listing(self.folder / name) if _NAME.fullmatch(name) else []
+        files = _listing(self.folder / name) if is_name(name) else []
         stems = (file.removesuffix(".joblib") for file in files if file.endswith(".joblib"))
-        return sorted(int(stem) for stem in stems if _VERSION.fullmatch(stem))
+        return sorted(int(stem) for stem in stems if is_version(stem))
 
     def live(self, name: str) -> int:
         """The version last promoted, or else the first."""
@@ -71,9 +48,21 @@ class Shelf:
             text = (self.folder / name / "live").read_text("ascii", "replace").strip()
         except FileNotFoundError:
             return versions[0]
-        if not _VERSION.fullmatch(text):
+        if not is_version(text):
             raise ArtifactError(f"{name}/live does not hold a version; promote one to mend it")
         return int(text)
+
+    def predecessors(self, name: str, version: int) -> list[int]:
+        """The versions that may stand in for this one, the latest first.
+
+        Each was live once, was not rolled back, and takes the same requests.
+        """
+        try:
+            words = (self.folder / name / "promoted").read_text("ascii", "replace").split()
+            promoted = [int(word) for word in words if is_version(word)]
+        except FileNotFoundError:
+            promoted = self.versions(name)[:1]
+        return sorted((earlier for earlier in promoted if earlier < version), reverse=True)
 
     def path(self, name: str, version: int) -> Path:
         return self.folder / check_name(name) / f"{version}.joblib"
@@ -106,28 +95,33 @@ class Shelf:
                     break
         model.name, model.version = name, version
         if promote:
-            self._make_live(model, name, force=False)
+            self._make_live(model, name, version, force=False)
         return version
 
     def promote(self, name: str, version: int, force: bool = False) -> None:
         """Make a version live, once it has loaded and would break no caller."""
-        self._make_live(self.load(f"{name}:{version}"), name, force)
+        self._make_live(self.load(f"{name}:{version}"), name, version, force)
 
-    def _make_live(self, model: "Model", name: str, force: bool) -> None:
-        changes = []
+    def _make_live(self, model: "Model", name: str, version: int, force: bool) -> None:
+        changes, earlier = [], []
         with suppress(ArtifactError, UnknownModelError):  # a damaged version must be replaceable
-            if not force and self.live(name) != model.version:
+            if self.live(name) != version:
                 changes = self.load(name).schema.differences(model.schema)
-        if changes:
+            earlier = [] if changes else self.predecessors(name, version)
+        if changes and not force:
             raise InputError(
-                f"{name}:{model.version} is stored but was not made live, because it would break "
+                f"{name}:{version} is stored but was not made live, because it would break "
                 f"callers of version {self.live(name)}: {'; '.join(changes)}. "
-                f"To go ahead, run `asamblea promote {name} {model.version} --force`"
+                f"To go ahead, run `asamblea promote {name} {version} --force`"
             )
+        self._write_versions(name, "promoted", [*reversed(earlier), version])
+        self._write_versions(name, "live", [version])
+
+    def _write_versions(self, name: str, file_name: str, versions: list[int]) -> None:
         with self._draft(name) as (file, draft):
-            file.write(f"{model.version}\n".encode())
+            file.write(b"".join(b"%d\n" % version for version in versions))
             _flush(file)
-            draft.replace(self.folder / name / "live")
+            draft.replace(self.folder / name / file_name)
 
     @contextmanager
     def _draft(self, name: str) -> Iterator[tuple[BufferedRandom, Path]]:

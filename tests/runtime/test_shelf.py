@@ -57,6 +57,22 @@ def test_a_damaged_version_cannot_go_live_but_can_be_replaced(tmp_path):
     assert command(tmp_path, "models").stdout.count("refused: the file is cut short") == 2
 
 
+def test_only_versions_that_were_live_and_fit_the_same_callers_may_stand_in(tmp_path):
+    shelf = Shelf(tmp_path)
+    for features in [("width", "age")] * 5 + [("age", "width")]:
+        three_stumps(features=features).save(tmp_path, "m")
+
+    def promote(version):
+        shelf.promote("m", version, force=True)
+        return shelf.predecessors("m", version)
+
+    assert promote(3) == [1], "2 was never live"
+    assert promote(4) == promote(4) == [3, 1]
+    assert promote(3) == [1]
+    assert promote(5) == [3, 1], "4 was rolled back"
+    assert promote(6) == [], "the others would swap its columns"
+
+
 @pytest.mark.parametrize("reference", ["other", "m:2", "m:0", "m:", "../m", "m/../m", "", "m\n"])
 def test_only_a_stored_name_finds_a_model(tmp_path, reference):
     three_stumps().save(tmp_path, "m")

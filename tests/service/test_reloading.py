@@ -111,6 +111,24 @@ def test_a_bad_artifact_is_logged_and_counted_while_the_old_version_serves(
     wait_for_version(server, damage, 2)
 
 
+def test_a_new_worker_serves_the_version_that_was_live_before_a_damaged_one(serve, shelf, tmp_path):
+    model = asamblea.load("bands", shelf)
+    for promote in (False, True, False, True):
+        latest = model.save(tmp_path, "bands", promote=promote)
+    sound = latest.read_bytes()
+    latest.write_bytes(sound[:-1])
+    server = serve(tmp_path, env=QUICK)
+    assert answer(ask(server))["version"] == 2
+    assert "bands/4.joblib was refused" in server.log()
+
+    [worker] = server.workers()
+    worker.kill()
+    wait_until(lambda: set(server.workers()) - {worker}, "a new worker")
+    assert answer(ask(server))["version"] == 2
+    latest.write_bytes(sound)
+    wait_for_version(server, "bands", 4)
+
+
 def test_a_server_is_ready_once_it_has_a_sound_model(serve, shelf, tmp_path):
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken" / "1.joblib").write_bytes(b"nonsense")
