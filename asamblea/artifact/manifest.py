@@ -1,10 +1,10 @@
 """The manifest: a model as JSON, with its nodes and arrays in tables that share equal entries."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt
 
 from ..arrays import Array
 from ..conformal import Conformal
@@ -15,6 +15,7 @@ from ..errors import ArtifactError
 from ..model import Model
 from ..schema import Schema
 from .container import DTYPES
+from .records import check_provenance, check_report
 
 Index = NonNegativeInt  # into the table of nodes, or of arrays
 
@@ -50,8 +51,8 @@ class Manifest(_Entry):
     rules: list[_Rule] = Field(min_length=1)
     default: str
     probes: list[Index] = Field(min_length=1)  # arrays: inputs, then their answers
-    report: dict[str, Any]
-    provenance: dict[str, Any]
+    report: Annotated[dict[str, Any], AfterValidator(check_report)]
+    provenance: Annotated[dict[str, Any], AfterValidator(check_provenance)]
     nodes: list[tuple[str, dict[str, str | int], dict[str, Index], list[Index]]]  # children first
     arrays: list[tuple[str, list[NonNegativeInt]]]  # dtype and shape, in their pool's order
 

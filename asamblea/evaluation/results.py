@@ -4,9 +4,11 @@ It holds counts and averages only, never a row, so that it can be shown to whoev
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from ..schema import Task
 
 
 def _finite(value: float | None) -> float | None:
@@ -116,7 +118,7 @@ class Coverage(_Result):
 class Evaluation(_Result):
     """Scores of one ensemble on labelled rows. What is undefined or does not apply is null."""
 
-    task: Literal["classification", "regression"]
+    task: Task
     target: str
     classes: list[Label] | None
     method: str = Field(description="Where the rows came from.")
@@ -142,6 +144,12 @@ class Evaluation(_Result):
     residuals: Residuals | None
     coverage: list[Coverage] | None
     warnings: list[str]
+
+    @model_validator(mode="after")
+    def _check_metric(self) -> Self:
+        if self.metric not in self.metrics:
+            raise ValueError(f"the headline metric {self.metric!r:.80} is not among the metrics")
+        return self
 
 
 class Difference(_Result):

@@ -82,6 +82,11 @@ def test_every_flipped_byte_and_every_cut_is_refused(path):
         (lambda m, _: m["schema"]["target"].update(task="regression"), "and has 2 labels"),
         (lambda m, _: m["rules"][0].update(output="value"), "rule 'vote' gives a value"),
         (lambda m, _: m.pop("schema"), "manifest is invalid at 'schema'"),
+        (lambda m, _: m["report"].update(evaluation={}), "at 'report.evaluation.task'"),
+        (lambda m, _: m["report"].update(evaluation=None), "at 'report.evaluation'"),
+        (lambda m, _: m["report"].update(cautions=7), "at 'report.cautions'"),
+        (lambda m, _: m["report"].update(importance=[1]), "at 'report.importance.0'"),
+        (lambda m, _: m["provenance"].update(options=[]), "at 'provenance.options'"),
     ],
 )
 def test_a_wrong_model_under_a_right_checksum_is_refused(path, change, cause):
@@ -97,6 +102,28 @@ def test_values_cannot_pass_for_class_indices(tmp_path, edit, cause):
     path = echo().save(tmp_path, "m")
     rewrite(path, lambda manifest, _: manifest["rules"][0].update(edit))
     with pytest.raises(ArtifactError, match=cause):
+        load(path)
+
+
+@pytest.mark.parametrize("role", ["choice", "difficulty"])
+def test_the_nodes_that_no_probe_runs_are_checked_too(path, role):
+    def misdirect(manifest, _):
+        manifest["nodes"].append(["link", {"name": "unheard-of"}, {}, []])
+        manifest["rules"][0].update({"residuals": manifest["rules"][0]["weights"]})
+        manifest["rules"][0].update({role: len(manifest["nodes"]) - 1})
+
+    rewrite(path, misdirect)
+    with pytest.raises(ArtifactError, match="node of kind 'link' is invalid"):
+        load(path)
+
+
+def test_a_stored_evaluation_must_have_its_headline_metric(tmp_path):
+    model = three_stumps()
+    model.report["evaluation"] = model.evaluate(ROWS, ["no"] * 4).model_dump(mode="json")
+    path = model.save(tmp_path, "m")
+    assert load(path).report == model.report
+    rewrite(path, lambda manifest, _: manifest["report"]["evaluation"].update(metric="rmse"))
+    with pytest.raises(ArtifactError, match="'rmse' is not among the metrics"):
         load(path)
 
 
