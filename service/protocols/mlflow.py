@@ -10,9 +10,7 @@ from ...errors import InputError
 from ...tables import objects
 from ..decoding import Records, parse_json
 from ..endpoint import Call, Endpoint, Job
-from ..options import read_options
 from ..replies import Reply, json_reply
-from ..schemas import ModelChoice
 from .shared import are_columns, check_width, named_columns, read_question, write_predictions
 
 if TYPE_CHECKING:
@@ -29,13 +27,6 @@ _ERROR_CODES = {
 }
 
 
-class _Query(ModelChoice):
-    probabilities: bool = False  # for a model that MLflow served through `predict_proba`
-
-
-_NO_QUERY = _Query()
-
-
 def install(service: "Service") -> None:
     service.add_endpoint(Endpoint("/invocations", _read))
     service.shape_errors("/invocations", _write_error)
@@ -49,11 +40,10 @@ def install(service: "Service") -> None:
 
 
 def _read(call: Call) -> Job:
-    query = read_options(_Query, call.query) if call.query else _NO_QUERY
     table = call.csv_rows()
     rows, parameters = _read_json(call.body) if table is None else (table, {})
-    question = read_question(parameters, probabilities=query.probabilities)
-    return Job(query.model, rows, question, write_predictions)
+    model, question = read_question(call.query, parameters)
+    return Job(model, rows, question, write_predictions)
 
 
 def _read_json(body: bytes) -> tuple[Any, dict[str, Any]]:

@@ -21,15 +21,24 @@ _FEW_CELLS = 200_000  # up to here, one matrix is read faster than its columns a
 _EXACT_INTEGERS = 1 << 53
 
 
+class _PlainOptions(EvaluateOptions):
+    """For a protocol whose answer has one output."""
+
+    probabilities: bool = False  # in place of the predictions
+
+
 def read_question(
-    parameters: Mapping[str, Any], *, probabilities: bool = False, votes: bool = False
-) -> Question:
-    """Our options among a request's parameters. Clients put many of their own there."""
+    query: bytes,
+    parameters: Mapping[str, Any],
+    model: str | None = None,
+    kind: type[EvaluateOptions] = _PlainOptions,
+) -> tuple[str | None, Question]:
+    """The model and the question. Clients put many parameters of their own beside our options."""
     given = {name: parameters[name] for name in _OPTIONS if name in parameters}
-    if not (given or probabilities or votes):
-        return PREDICT
-    options = read_options(EvaluateOptions, b"", given).model_dump(exclude={"model"})
-    return Question(**options, probabilities=probabilities, votes=votes)
+    if not (given or query):
+        return model, PREDICT
+    options = dict(read_options(kind, query, given | {"model": model}))
+    return options.pop("model"), Question(**options)
 
 
 def check_width(columns: int) -> None:

@@ -6,12 +6,11 @@ import numpy as np
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from ...ensemble import PREDICT
 from ...errors import InputError
 from ..decoding import Records, parse_json
 from ..endpoint import Call, Endpoint, Job
 from ..replies import json_reply
-from .shared import are_columns, write_error, write_predictions
+from .shared import are_columns, read_question, write_error, write_predictions
 
 if TYPE_CHECKING:
     from ..app import Service
@@ -55,7 +54,8 @@ def _read(call: Call) -> Job:
             rows = [row for part in rows for row in (part if type(part) is list else [part])]
         elif are_columns(rows[0]):
             rows = _join_frames(rows)
-    return Job(call.path["name"], rows, PREDICT, write_predictions)
+    model, question = read_question(call.query, body, call.path["name"])
+    return Job(model, rows, question, write_predictions)
 
 
 def _join_frames(frames: list[Any]) -> dict[str, list[Any]]:

@@ -1,6 +1,7 @@
 """The routes of the Open Inference Protocol (V2) over REST."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from starlette.responses import Response
 from ...model import Model
 from ..endpoint import Call, Endpoint, Job
 from ..replies import json_reply
+from ..schemas import EvaluateOptions
 from .shared import read_question, write_error
 from .v2_inputs import read_request
 from .v2_outputs import describe_outputs, wanted_outputs, write_outputs
@@ -64,10 +66,13 @@ def install(service: "Service") -> None:
 def _read(call: Call) -> Job:
     request, rows = read_request(call)
     outputs = wanted_outputs(request)
-    question = read_question(
-        request.parameters or {}, probabilities="predict_proba" in outputs, votes="votes" in outputs
+    model, question = read_question(
+        call.query, request.parameters or {}, _reference(call.path), EvaluateOptions
     )
-    return Job(_reference(call.path), rows, question, partial(write_outputs, request.id, outputs))
+    probabilities, votes = "predict_proba" in outputs, "votes" in outputs
+    if probabilities or votes:
+        question = replace(question, probabilities=probabilities, votes=votes)
+    return Job(model, rows, question, partial(write_outputs, request.id, outputs))
 
 
 def _reference(path: Mapping[str, str]) -> str:

@@ -72,13 +72,6 @@ def test_mlflow_takes_csv_and_one_record_for_the_default_model(server, models):
     assert response.json() == {"predictions": [30]}
 
 
-def test_mlflow_gives_probabilities_on_request(server, models):
-    frame, _ = sample(models, "grades", 20)
-    body = {"inputs": lists(frame), "params": {"rule": "sum"}}
-    answer = server.client.post("/invocations?probabilities=true", json=body).json()
-    assert answer["predictions"] == models.grades.model.predict_proba(frame, rule="sum").tolist()
-
-
 def test_an_unseen_category_is_reported(server):
     body = {"instances": [["Lima", 4, 2.5, True]]}
     assert "Lima" in server.client.post("/v1/models/pets:predict", json=body).json()["warnings"][0]

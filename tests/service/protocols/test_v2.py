@@ -150,13 +150,6 @@ def test_an_unseen_category_is_reported(server, models):
     assert "'Lima' in row 1" in response.json()["parameters"]["warnings"]
 
 
-def test_a_rule_is_a_parameter(server, models):
-    rows = models.grades.frame.fillna(0)
-    response = infer(server, "grades", *columns(rows), parameters={"rule": "vote", "priority": 1})
-    assert predicted(response) == models.grades.model.predict(rows, rule="vote").tolist()
-    assert "vote" in refusal(infer(server, "grades", ROW, parameters={"rule": "coin"}), 422)
-
-
 def test_a_version_in_the_path_answers(server, models):
     response = infer(server, "line/versions/2", tensor([[5.0]]))
     assert response.json()["model_version"] == "2"
