@@ -10,7 +10,8 @@ from starlette.responses import Response
 from ..evaluation import Evaluation, stored_evaluation
 from ..model import Model
 from . import schemas
-from .docs import describe_get, example_request
+from .docs import describe_get
+from .examples import example_request
 from .options import read_options
 from .replies import Reply, json_reply
 
@@ -103,6 +104,7 @@ def _describe(model: Model, reference: str, versions: list[int]) -> dict[str, An
         "task": schema.target.task,
         "target": schema.target.name,
         "features": features,
+        "positional": schema.positional,
         "classes": model.classes,
         "rule": model.ensemble.default,
         "rules": list(rules),

@@ -1,9 +1,7 @@
-"""The OpenAPI document, with examples made from the live models, and Swagger UI to try them."""
+"""The OpenAPI document, and Swagger UI to try it."""
 
 import asyncio
 import copy
-import csv
-import io
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -15,6 +13,7 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from ..model import Model
+from .examples import add_examples
 from .replies import PROBLEM_TYPE, json_reply
 from .schemas import Problem
 
@@ -109,10 +108,6 @@ def _in_query(field: dict[str, Any]) -> dict[str, Any]:
     return {"type": "string"} if len(kinds) > 2 else kinds[0]
 
 
-def example_request(model: Model, reference: str) -> dict[str, Any]:
-    return {"model": reference, "instances": [model.schema.example()]}
-
-
 def _document(service: "Service", models: Mapping[str, Model]) -> dict[str, Any]:
     document = copy.deepcopy(service.api.openapi())
     document["info"]["description"] = _DESCRIPTION
@@ -124,39 +119,5 @@ def _document(service: "Service", models: Mapping[str, Model]) -> dict[str, Any]
     names = sorted(models, key=lambda name: (name != default, name))[:_MOST_EXAMPLES]
     for path in document["paths"].values() if names else ():
         for operation in path.values():
-            _add_examples(operation, {name: models[name] for name in names}, bool(default))
+            add_examples(operation, {name: models[name] for name in names}, bool(default))
     return document
-
-
-def _add_examples(operation: dict[str, Any], models: dict[str, Model], has_default: bool) -> None:
-    if "requestBody" not in operation:
-        for parameter in operation.get("parameters", ()):
-            if parameter["name"] in ("model", "name"):
-                parameter["examples"] = {name: {"value": name} for name in models}
-        return
-    content = operation["requestBody"]["content"]
-    labelled = "targets" in content["application/json"]["schema"]["properties"]
-    examples = {}
-    for name, model in models.items():
-        request = example_request(model, name)
-        if labelled:
-            request["targets"] = model.predict(request["instances"]).tolist()
-        examples[name] = {"value": request}
-    content["application/json"]["examples"] = examples
-    if has_default:  # a CSV body cannot name its model
-        name, model = next(iter(models.items()))
-        content["text/csv"]["example"] = _as_csv(model, examples[name]["value"])
-
-
-def _as_csv(model: Model, request: dict[str, Any]) -> str:
-    commas = {column.name for column in model.schema.columns if column.decimal == ","}
-    row = dict(request["instances"][0])
-    if "targets" in request:
-        row[model.schema.target.name] = request["targets"][0]
-        commas |= {model.schema.target.name} if model.schema.target.decimal == "," else set()
-    for name in commas.intersection(row):
-        if isinstance(row[name], float):
-            row[name] = str(row[name]).replace(".", ",")
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([row.keys(), row.values()])
-    return text.getvalue()

@@ -4,13 +4,12 @@ Options are validated by these models. Instances are validated by the model's sc
 name the row and feature.
 """
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from ..evaluation import Evaluation
+from ..evaluation.results import Label
+from ..schema import Kind, Task
 
-Label = bool | int | float | str
 Cell = Label | None
 
 
@@ -117,7 +116,7 @@ class ModelEvaluation(Evaluation, Named):
 
 class Feature(BaseModel):
     name: str
-    kind: Literal["number", "category", "boolean", "date", "ignored"]
+    kind: Kind
     categories: list[Label] | None
     required: bool = Field(description="Whether `null` is refused.")
 
@@ -129,9 +128,12 @@ class Example(BaseModel):
 
 class ModelDescription(Named):
     versions: list[int]
-    task: Literal["classification", "regression"]
+    task: Task
     target: str
     features: list[Feature] = Field(description="In the order that a list instance has them.")
+    positional: bool = Field(
+        description="The features' names are made up, so a table with others is read in order."
+    )
     classes: list[Label] | None
     rule: str = Field(description="The default.")
     rules: list[str]

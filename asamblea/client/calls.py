@@ -88,7 +88,8 @@ class Client:
         self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
     ) -> Floats:
         """Row × 2: ends that hold the true value for about that share of rows."""
-        return _join(self._ask("intervals", rows, model, {"rule": rule, "coverage": coverage}))
+        parts = self._ask("intervals", rows, model, {"rule": rule, "coverage": coverage})
+        return np.array(list(chain(*parts)), np.float64).reshape(-1, 2)
 
     def predict_set(
         self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
@@ -118,6 +119,9 @@ class Client:
 
     def _ask(self, field: str, given: Any, model: str | None, options: dict[str, Any]) -> list[Any]:
         rows, options = take(given), _given(options)
+        if isinstance(rows, list) and not rows and (model := model or self._default):
+            # In JSON, an empty answer would have neither a shape nor a type.
+            rows = np.empty((0, len(self._describe(model)["features"])))
         ask: Callable[..., _Part] = self._ask_json
         if field in _OUTPUTS and not isinstance(rows, list) and (model := model or self._default):
             ask = self._ask_binary
@@ -143,12 +147,13 @@ class Client:
         return parts
 
     def _for_json(self, rows: Rows, model: str | None) -> Rows:
-        """A frame made from a bare array has numbered columns, which as keys would name nothing."""
-        if isinstance(rows, Columns) and rows.is_numbered and (model := model or self._default):
-            features = self._send(f"/models/{_in_path(model)}").json()["features"]
-            if {feature["name"] for feature in features}.isdisjoint(dict(rows.named)):
-                return rows.as_lists()
+        """A frame goes as records, unless the model would read its columns by position."""
+        if isinstance(rows, Columns) and (model := model or self._default):
+            return rows.by_position(self._describe(model)) or rows
         return rows
+
+    def _describe(self, model: str) -> dict[str, Any]:
+        return dict(self._send(f"/models/{_in_path(model)}").json())
 
     def _ask_json(
         self, field: str, rows: Rows, model: str | None, options: dict[str, Any]

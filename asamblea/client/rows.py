@@ -31,9 +31,14 @@ class Columns:
     def __getitem__(self, rows: slice) -> "Columns":
         return Columns([(name, column[rows]) for name, column in self.named])
 
-    @property
-    def is_numbered(self) -> bool:
-        return all(name == str(at) for at, (name, _) in enumerate(self.named))
+    def by_position(self, description: Mapping[str, Any]) -> list[tuple[Any, ...]] | None:
+        """The rows as lists, if one side's names are made up and none is a feature's."""
+        names = [name for name, _ in self.named]
+        features = {feature["name"].casefold() for feature in description["features"]}
+        unnamed = description["positional"] or names == list(map(str, range(len(names))))
+        if not unnamed or not features.isdisjoint(name.strip().casefold() for name in names):
+            return None
+        return Columns([pair for pair in self.named if pair[0] != description["target"]]).as_lists()
 
     def as_lists(self) -> list[tuple[Any, ...]]:
         cells = [_as_list(one) if isinstance(one, np.ndarray) else one for _, one in self.named]

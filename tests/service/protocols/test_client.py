@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.tree import DecisionTreeRegressor
 
 from asamblea import Client, InputError, UnknownModelError
 from asamblea.client import AccessError, ServerError, UnavailableError
+from asamblea.training import from_sklearn
 
 FORMS = {
     "pandas": lambda frame: frame,
@@ -62,7 +64,8 @@ def relay(server, *mishaps):
 
 
 def assert_same(found, expected):
-    assert (found.dtype, found.tolist()) == (expected.dtype, expected.tolist())
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert found.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("name", ["grades", "pets", "line", "weekends", "codes"])
@@ -108,8 +111,16 @@ def test_without_a_name_the_default_model_answers(client):
     assert "grades" in [described["model"] for described in client.models()]
 
 
-def test_no_rows_give_no_predictions(client):
-    assert client.predict([]).shape == client.predict(np.empty((0, 3))).shape == (0,)
+@pytest.mark.parametrize("name", ["grades", "pets", "line", "weekends", "codes"])
+def test_no_rows_give_the_models_own_empty_arrays(client, models, name):
+    model, frame = getattr(models, name).model, getattr(models, name).frame
+    for rows in ([], frame[:0], frame[:0].to_numpy()):
+        for method in (
+            "predict",
+            "votes",
+            "predict_proba" if model.classes else "predict_interval",
+        ):
+            assert_same(getattr(client, method)(rows, model=name), getattr(model, method)([]))
 
 
 @pytest.mark.parametrize("form", ["array", "pandas", "lists"])
@@ -215,3 +226,18 @@ def test_a_frame_with_numbered_columns_is_read_by_position_in_every_call(client,
     assert_same(client.predict(numbered, model=name), known.model.predict(frame))
     assert client.predict_set(numbered, model=name) == known.model.predict_set(frame)
     assert client.evaluate(numbered, targets, name) == client.evaluate(frame, targets, name)
+
+
+def test_a_model_fitted_without_names_reads_any_frame_as_it_does_in_python(serve, models, tmp_path):
+    frame = models.grades.frame.fillna(0)
+    targets = (frame.a + 2 * frame.b).tolist()
+    tree = DecisionTreeRegressor(random_state=0).fit(frame[:120].to_numpy(), targets[:120])
+    model = from_sklearn(tree, test=frame.assign(y=targets)[120:], target="y")
+    model.save(tmp_path, "bare")
+    own_names = frame.set_axis(["X0", "x1", "x2"], axis=1).iloc[:, ::-1]
+    with Client(serve(tmp_path).url) as client:
+        for rows in (frame, frame.assign(y=targets).iloc[:, [3, 0, 1, 2]], own_names):
+            assert_same(client.predict(rows), model.predict(frame))
+            assert_same(client.predict_interval(rows), model.predict_interval(frame))
+            scores = client.evaluate(rows, targets)["metrics"]
+            assert scores == model.evaluate(frame, targets).metrics
