@@ -27,5 +27,7 @@ def trained_groups(model: Model, rows: Any) -> Array | None:
     place = names.index(found)
     if isinstance(rows, np.ndarray):
         return group_codes([as_cells(rows[:, place])])
-    cells = [row.get(found) if isinstance(row, Mapping) else row[place] for row in rows]
+    keys = set().union(*(row for row in rows if isinstance(row, Mapping)))
+    [key] = match_names([found], keys, names)
+    cells = [row.get(key) if isinstance(row, Mapping) else row[place] for row in rows]
     return group_codes([objects(cells)]) if any(cell is not None for cell in cells) else None

@@ -34,7 +34,8 @@ def test_python_and_http_count_groups_in_every_form_of_rows(visits, tmp_path, se
     model = fit(visits, tmp_path, group="patient")
     model.save(tmp_path)
     http, rows, targets = serve(tmp_path).client, visits.drop(columns="sick"), visits.sick.tolist()
-    for instances in (rows.to_numpy().tolist(), rows.to_dict("records")):
+    shouted = rows.rename(columns=str.upper).to_dict("records")
+    for instances in (rows.to_numpy().tolist(), rows.to_dict("records"), shouted):
         found = http.post("/evaluate", json={"instances": instances, "targets": targets}).json()
         assert found["rows"]["groups"] == model.evaluate(instances, targets).rows.groups == 60
         assert "trained on this table" in found["warnings"][0]
