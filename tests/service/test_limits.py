@@ -1,12 +1,18 @@
 """Stated limits, admission, and small requests beside large ones."""
 
+import asyncio
 import gzip
 import json
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from dataclasses import replace
 
+import httpx
 import pytest
 from samples import answer, refusal
-from servers import begin_request, connect, read_answer, wait_until
+from servers import PATIENCE, begin_request, connect, read_answer, wait_until
+
+from asamblea.service.app import create_app
+from asamblea.service.settings import Settings
 
 BODY_BYTES = 1_000_000
 ONE_ROW = {"instances": [[9, 1]]}
@@ -104,19 +110,31 @@ def test_large_bodies_wait_their_turn_while_small_ones_are_answered(strict, fini
     answer(strict.client.post("/predict", content=body))
 
 
-def test_probes_and_single_rows_are_answered_while_a_large_body_is_worked_on(shelf_server):
-    http = shelf_server.client
+def test_probes_and_single_rows_are_answered_while_a_large_body_is_worked_on(shelf):
+    """The large request stands still at each of its stages until the small ones are answered."""
+    app = create_app(Settings(artifacts=shelf, model="bands"))
+    http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     row = {"city": "Oslo", "rooms": "3", "size": "6.5", "note": "x" * 50}
     body = json.dumps({"model": "homes", "instances": [row] * 200_000}).encode()
-    assert len(body) > 16 << 20
-    answered = 0
-    with begin_request(shelf_server.port, len(body)) as large, ThreadPoolExecutor(1) as pool:
-        large.sendall(body)
-        reading = pool.submit(read_answer, large)
-        while not reading.done():
-            answer(http.get("/health/live"))
-            answer(http.post("/predict", json=ONE_ROW))
-            answered += 1
-    status, text = reading.result()
-    assert (status, len(json.loads(text)["predictions"])) == (200, 200_000)
-    assert answered > 20  # on the event loop, it would let through only those before its last byte
+    predict, meanwhile = app.shortcuts["/predict"], []
+
+    async def ask_small():
+        probe, one = await http.get("/health/live"), await http.post("/predict", json=ONE_ROW)
+        meanwhile.append((probe.status_code, answer(one)["predictions"]))
+
+    def pause():
+        assert threading.current_thread() is not threading.main_thread(), "it holds the loop"
+        asyncio.run_coroutine_threadsafe(ask_small(), runner.get_loop()).result(PATIENCE)
+
+    def read(call):
+        job = predict.read(call)
+        if job.model != "homes":
+            return job
+        pause()
+        return replace(job, write=lambda result: pause() or job.write(result))
+
+    app.shortcuts["/predict"] = replace(predict, read=read)
+    with asyncio.Runner() as runner:
+        large = runner.run(http.post("/predict", content=body))
+    assert len(answer(large)["predictions"]) == 200_000
+    assert meanwhile == [(200, [7])] * 2
