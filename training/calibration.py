@@ -27,10 +27,12 @@ _CELLS, _FEWEST_ROWS = 40_000, 2000
 
 class Calibrated(NamedTuple):
     node: Node
-    served: Floats
-    """The rows' probabilities under that node."""
+    by_fold: list[Node]
+    """The same, fitted without each fold's own rows."""
+    inputs: Floats
+    """What those nodes read of each row."""
     cross_fitted: Floats
-    """Each row's under a calibration that was fitted without its fold."""
+    """Each row's probabilities under its fold's node. A row in no fold keeps its own scores."""
 
 
 def fit_calibration(
@@ -48,6 +50,8 @@ def fit_calibration(
     evidence = evidence.reshape(len(sample), len(terms), classes).transpose(1, 0, 2)
 
     def fit(rows: Ints, start: Floats | None = None) -> Floats:
+        if len(rows) == 0:
+            return _UNCHANGED
         known = labels[sample[rows]]
         mass = balancing_weights(known, np.ones(len(known))) if balanced else None
         return fit_logits(evidence.take(rows, axis=1), known, mass, _UNCHANGED, start)
@@ -58,12 +62,13 @@ def fit_calibration(
         return chain(shares, add([terms[term] for term in used], rising[used]), link("softmax"))
 
     overall = fit(np.arange(len(sample)))
-    probabilities = np.empty_like(outcome.scores)
-    for others, own in folds:
-        weights = fit(np.flatnonzero(np.isin(sample, others)), overall)
-        probabilities[own] = run(as_node(weights), inputs[own])
-    node = as_node(overall)
-    return Calibrated(node, run(node, inputs), probabilities)
+    by_fold = [as_node(fit(np.flatnonzero(np.isin(sample, rest)), overall)) for rest, _ in folds]
+    probabilities, alone = np.empty_like(outcome.scores), np.ones(len(labels), bool)
+    for node, (_, own) in zip(by_fold, folds, strict=True):
+        probabilities[own], alone[own] = run(node, inputs[own]), False
+    if alone.any():
+        probabilities[alone] = run(as_node(_UNCHANGED), inputs[alone])
+    return Calibrated(as_node(overall), by_fold, inputs, probabilities)
 
 
 def _shares(rule: Rule, classes: int) -> Node:

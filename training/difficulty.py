@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats
 from ..engine import Node, Program, chain, columns, concat, run, scale, stretch, weighted_sum
 from .members import draw_counts, fit_members, plan_members
 from .preparation import centre_and_spread
@@ -16,19 +16,19 @@ _TRUSTS = np.array([0.0, 0.3, 0.6, 0.8, 0.95])
 
 
 def fit_difficulty(
-    prediction: Node, matrix: Floats, values: Floats, errors: Floats, units: Ints, seed: int
+    prediction: Node, held: Problem, values: Floats, seed: int
 ) -> tuple[Node | None, Floats]:
     """The node to serve with, and each row's difficulty according to trees that did not see it.
 
-    `values` are the held-out predictions, and `errors` their absolute errors. There is no node when
-    the errors follow neither the features nor the prediction.
+    `values` are the predictions for the held-out rows. There is no node when their errors follow
+    neither the features nor the prediction.
     """
-    rows, width = matrix.shape
+    (rows, width), errors = held.matrix.shape, abs(held.targets - values)
     if rows < _FEWEST_ROWS or not errors.any():
         return None, np.ones(rows)
     standard = scale(*centre_and_spread(values[:, None]))
-    inputs = np.hstack([matrix, run(standard, values[:, None])])
-    problem = Problem(inputs, errors / errors.mean(), 0, (0,) * (width + 1), units)
+    inputs = np.hstack([held.matrix, run(standard, values[:, None])])
+    problem = Problem(inputs, errors / errors.mean(), 0, (0,) * (width + 1), held.units)
     leaf = int(np.clip(np.sqrt(rows) / 4, 5, 10))
     spec = MemberSpec(
         kind="tree",

@@ -1,7 +1,6 @@
 """From a recipe to an ensemble: the members, then the rules that are fitted on their outputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -107,14 +106,7 @@ def _fit_second(recipe: Recipe, problem: Problem, trials: Sequence[Trial], seed:
             for pool, test in trials
         ]
     )
-    upper = replace(
-        problem,
-        matrix=scores,
-        targets=problem.targets[rows],
-        categories=(0,) * scores.shape[1],
-        units=problem.units[rows],
-        times=None if problem.times is None else problem.times[rows],
-    )
+    upper = problem.part(rows, scores)
     second = fit_ensemble(recipe, upper, np.arange(len(rows)), seed, "Fitting the second model")
     if len(second.members) == 1 and not recipe.stack:
         return second.members[0]

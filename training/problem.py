@@ -1,6 +1,9 @@
 """The encoded table that members are fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from ..arrays import Floats, Ints
 
@@ -26,3 +29,15 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def part(self, rows: Ints, matrix: Floats | None = None) -> Self:
+        """These rows, with the numbers in `matrix` for their features, or with none."""
+        matrix = np.empty((len(rows), 0)) if matrix is None else matrix
+        return replace(
+            self,
+            matrix=matrix,
+            targets=self.targets[rows],
+            categories=(0,) * matrix.shape[1],
+            units=self.units[rows],
+            times=None if self.times is None else self.times[rows],
+        )

@@ -13,7 +13,7 @@ from ..model import Model
 from ..tables import Table, match_names, read_table
 from .auto.search import search
 from .findings import compile_report
-from .held_out import Trained, fit_and_score
+from .held_out import fit_and_score
 from .inference import Dataset, prepare
 from .options import Options, parse_options, still_valid
 from .problem import Problem
@@ -84,7 +84,8 @@ def train(
             trained = search(
                 problem, options, started, dated=dataset.dated is not None and not reserved
             )
-        trained = _calibrated(trained, problem, options)
+        ensemble, outcomes = calibrate(trained.ensemble, problem, trained.outcomes, options.seed)
+        trained = replace(trained, ensemble=ensemble, outcomes=outcomes)
         report = compile_report(trained, problem, dataset, reserved, options.seed)
     provenance = {
         "recipe": trained.recipe.as_json(),
@@ -148,16 +149,3 @@ def _workers(
 
         return connected(options.dask, problem)
     return nullcontext() if plan else local_processes(options.time_limit)
-
-
-def _calibrated(trained: Trained, problem: Problem, options: Options) -> Trained:
-    ensemble, outcomes = calibrate(
-        trained.ensemble,
-        problem.matrix,
-        problem.targets,
-        trained.outcomes,
-        problem.units,
-        balanced=problem.balanced,
-        seed=options.seed,
-    )
-    return replace(trained, ensemble=ensemble, outcomes=outcomes)

@@ -312,6 +312,19 @@ def test_a_model_fitted_without_names_takes_any_names_by_position():
     assert list(model.schema.example()) == ["x0", "x1", "x2", "x3", "x4"]
 
 
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_column_without_a_name_is_found_in_the_frame_and_file_that_it_came_from(tmp_path, blank):
+    rows, targets = zoo.numbers(0, 0)
+    frame = pd.DataFrame(rows, columns=["a", blank, " c ", "d", "e"])
+    estimator = Ridge().fit(frame, targets)
+    assert_same_answers(estimator, frame)
+    frame.assign(y=targets).to_csv(tmp_path / "test.csv", index=False)
+    model = from_sklearn(estimator, test=tmp_path / "test.csv", target="y")
+    assert list(model.schema.example()) == ["a", "Unnamed: 1", "c", "d", "e"]
+    r2 = model.report["evaluation"]["metrics"]["r2"]
+    assert r2 == pytest.approx(estimator.score(frame, targets))
+
+
 def test_feature_names_carry_over_and_an_unread_column_may_be_left_out():
     estimator = encoded([Ridge()]).fit(*zoo.customers(0, 0))
     rows = strangers(1)

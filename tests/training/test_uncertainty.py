@@ -2,15 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from small_runs import MIXED_STACK, SVMS, TREES, noise, table_of
+from small_runs import MIXED_STACK, SVMS, TREES, noise, problem_of, table_of
 
 from asamblea.conformal import Conformal
 from asamblea.engine import columns, run
 from asamblea.ensemble import Question, Rule
 from asamblea.errors import InputError
-from asamblea.evaluation import RuleOutcome
+from asamblea.evaluation import RuleOutcome, observe
 from asamblea.training import train
 from asamblea.training.calibration import fit_calibration
+from asamblea.training.fitting import fit_ensemble
+from asamblea.training.recipe import parse_recipe
+from asamblea.training.uncertainty import calibrate
 
 FOREST = {"members": [{"kind": "tree", "count": 60}]}
 SVM_ON_TOP = MIXED_STACK | {"rule": "stack", "stack": {"members": [{"kind": "svm"}]}}
@@ -79,6 +82,44 @@ def test_no_row_is_scored_by_a_calibration_that_saw_its_label():
     )
     assert after[first] == pytest.approx(before[first], abs=0.02)  # the solver's tolerance
     assert np.abs(after[second] - before[second]).max() > 0.2
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_with_time_no_row_is_scored_by_a_calibration_that_saw_its_future(classes):
+    matrix, targets = noisy_classes(800, 0)[:2] if classes else uneven_noise(800, 0)
+    rows, recipe = np.arange(800), parse_recipe({"members": [{"kind": "linear"}]}, "test")
+    ensemble = fit_ensemble(recipe, problem_of(matrix, targets, classes), rows, 0)
+
+    def scored(truth):
+        problem = problem_of(matrix, truth, classes, times=rows * 1.0)
+        outcomes = observe(ensemble, matrix, problem.targets)
+        return calibrate(ensemble, problem, outcomes)[1].rules[ensemble.default]
+
+    before, after = scored(targets), scored(np.where(rows < 600, targets, 1 - targets))
+    if classes:  # equal within the solver's tolerance
+        assert after.probabilities == pytest.approx(before.probabilities, abs=0.02)
+        assert np.mean(after.regions[0.9] == before.regions[0.9]) > 0.99
+    else:
+        assert after.regions[0.9].tolist() == before.regions[0.9].tolist()
+    assert np.flatnonzero(before.regions[0.9].mask[:, 0]).tolist() == list(range(40))
+
+
+@pytest.mark.parametrize(("growth", "low", "high"), [(0, 0.86, 0.94), (4, 0.4, 0.7)])
+def test_with_time_the_reported_coverage_shows_errors_that_keep_growing(growth, low, high):
+    days, matrix = np.arange(2400), noise(2400)
+    targets = matrix[:, 0] + np.exp(growth * days / 2400) * noise(2400, 1, 1)[:, 0]
+    recipe = {"members": [{"kind": "linear"}]}
+    report = train(table_of(matrix, targets, day=days), "y", recipe=recipe, time="day").report
+    measured = {at["level"]: at["measured"] for at in report["evaluation"]["coverage"]}
+    assert low < measured[0.9] < high
+
+
+def test_with_one_scored_period_a_model_is_calibrated_but_its_coverage_is_not_measured():
+    matrix, labels, _ = noisy_classes(200, 0)
+    table = table_of(matrix, labels, year=np.repeat([2021, 2022], 100))
+    model = train(table, "y", recipe=SVMS, time="year")
+    assert model.report["evaluation"]["coverage"] is None
+    assert model.predict_proba(table).sum(axis=1) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])

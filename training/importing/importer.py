@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -17,11 +18,12 @@ from ..compile.estimators import COMPILERS, compile_estimator
 from ..compile.lanes import Lane
 from ..compile.predictor import Site
 from ..compile.refusal import compiler_of
+from ..problem import Problem
 from ..tasks import working
 from ..uncertainty import calibrate
 from .assembly import assemble
 from .comparison import compare
-from .inputs import schema_of, sources_of
+from .inputs import fitted_names, schema_of, sources_of
 from .probes import as_fitted, probe_matrix
 
 
@@ -39,7 +41,7 @@ def from_sklearn(estimator: Any, *, test: Any = None, target: str | None = None)
     inputs = list(zip(schema.columns, sources, strict=True))
 
     def check(matrix: Floats, place: str) -> str:
-        rows = as_fitted(matrix, inputs, named=not schema.positional)
+        rows = as_fitted(matrix, inputs, fitted_names(estimator))
         tied = compare(estimator, rows, ensemble.rule(), matrix, place)
         but = f", but for {tied:,} where scores or neighbours tie" if tied else ""
         return f"It answers as the original on all {len(matrix):,} of {place}{but}."
@@ -74,9 +76,11 @@ def _check_fitted(estimator: Any) -> None:
 
 def _scored(model: Model, matrix: Floats, targets: Floats, keep: list[str]) -> Model:
     """Rules in `keep` give the original's probabilities, which calibration must not change."""
+    classes, width = model.ensemble.classes, matrix.shape[1]
+    problem = Problem(matrix, targets, classes, (0,) * width, units=np.arange(len(targets)))
     with working(jobs=None, progress=False):
         outcomes = observe(model.ensemble, matrix, targets)
-        ensemble, outcomes = calibrate(model.ensemble, matrix, targets, outcomes, None, keep=keep)
+        ensemble, outcomes = calibrate(model.ensemble, problem, outcomes, keep=keep)
     evaluation = evaluate(outcomes, ensemble, model.schema.target, method="test file")
     report = {**model.report, "evaluation": evaluation.model_dump(mode="json")}
     return replace(model, ensemble=ensemble, report=report)

@@ -8,17 +8,21 @@ from sklearn.base import is_classifier
 
 from ...errors import InputError
 from ...schema import Column, Schema, Target
+from ...tables import name_columns
 from ..compile.estimators import entrance, width_of
 from ..compile.lanes import Source
 from ..compile.refusal import UnsupportedError
 
 
-def sources_of(estimator: Any) -> list[Source]:
-    """An estimator that was fitted without column names gets x0, x1 and so on."""
+def fitted_names(estimator: Any) -> tuple[str, ...] | None:
     names = getattr(entrance(estimator), "feature_names_in_", None)
-    if names is None:
-        names = [f"x{number}" for number in range(width_of(estimator))]
-    return [Source(str(name)) for name in names]
+    return None if names is None else tuple(map(str, names))
+
+
+def sources_of(estimator: Any) -> list[Source]:
+    """The columns as a table's header would name them, or x0, x1 and so on."""
+    names = fitted_names(estimator) or tuple(f"x{at}" for at in range(width_of(estimator)))
+    return [Source(name) for name in name_columns(names, "the estimator's input")]
 
 
 def schema_of(estimator: Any, sources: Sequence[Source], target: str | None) -> Schema:
@@ -33,7 +37,7 @@ def schema_of(estimator: Any, sources: Sequence[Source], target: str | None) -> 
     return Schema(
         columns=tuple(map(_column, sources)),
         target=_target(estimator, target),
-        positional=not hasattr(entrance(estimator), "feature_names_in_"),
+        positional=fitted_names(estimator) is None,
     )
 
 

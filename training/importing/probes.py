@@ -46,17 +46,17 @@ def _around(landmarks: Floats, generator: np.random.Generator) -> Floats:
     return values.clip(-1e38, 1e38)
 
 
-def as_fitted(matrix: Floats, inputs: Inputs, *, named: bool) -> pd.DataFrame | Array:
+def as_fitted(matrix: Floats, inputs: Inputs, names: Sequence[str] | None) -> pd.DataFrame | Array:
     """Encoded rows in the form that the original reads: a frame if it knows column names."""
     slots = iter(matrix.T)
     cells = [
         np.zeros(len(matrix)) if column.kind == "ignored" else _cells(next(slots), source)
         for column, source in inputs
     ]
-    if not named:
+    if names is None:
         return np.column_stack(cells)
     series = (pd.Series(values, dtype=values.dtype) for values in cells)
-    return pd.DataFrame({column.name: one for (column, _), one in zip(inputs, series, strict=True)})
+    return pd.DataFrame(dict(zip(names, series, strict=True)))
 
 
 def _cells(values: Floats, source: Source) -> Array:
