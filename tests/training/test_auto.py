@@ -7,6 +7,7 @@ from small_runs import noise, score, table_of
 
 from asamblea.errors import InputError
 from asamblea.training import train
+from asamblea.training.auto import limits, search
 
 MATRIX, NEW = noise(150), noise(200, seed=1)
 
@@ -95,10 +96,14 @@ def test_with_time_no_row_is_scored_by_members_that_saw_its_future():
     assert score(model, "rmse") > 2 * np.std(np.diff(walk))
 
 
-def test_members_and_latency_bound_the_choice():
-    model = quick_auto(LABELS, members=1, latency=1e6)
-    assert len(model.ensemble.members) == 1
-    assert "For --latency 1e+06 ms" in notes(model)
+def test_members_and_latency_bound_the_choice(monkeypatch):
+    for module in (limits, search):  # a clock that cannot vary: 1 ms a member
+        monkeypatch.setattr(module, "milliseconds", lambda ensemble, _: len(ensemble.members))
+    table = table_of(MATRIX, np.sign(MATRIX[:, 0]) + MATRIX[:, 1] + noise(150, 1, seed=2)[:, 0])
+    free, few, quick = (quick_auto(table, **by) for by in ({}, {"members": 1}, {"latency": 1.5}))
+    assert len(free.ensemble.members) > len(few.ensemble.members) == 1
+    assert "one row takes 1 ms here, with 1 member." in notes(quick)
+    assert f"Pruning from {len(free.ensemble.members)} took held-out RMSE" in notes(quick)
 
 
 @pytest.mark.parametrize("targets", [[0, 1, 0, 1, 2], [0.5, 1.5, 2.25]])

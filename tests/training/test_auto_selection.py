@@ -7,7 +7,9 @@ from scipy.special import softmax
 from small_runs import noise, problem_of
 
 from asamblea.training.auto.budget import Budget
-from asamblea.training.auto.scoring import nest, nested_outcome
+from asamblea.training.auto.exploration import Exploration
+from asamblea.training.auto.pool import Candidate
+from asamblea.training.auto.scoring import nest, nested_outcome, scoring_parts
 from asamblea.training.auto.selection import Evidence, choose
 from asamblea.training.auto.trials import Folds, Tried
 from asamblea.training.recipe import MemberSpec
@@ -59,6 +61,29 @@ def test_the_luckiest_of_many_guessers_scores_at_chance_when_nested():
     assert np.mean(pick(evidence).answer(evidence.scores).argmax(axis=1) == labels) > 0.7
     nested = nested_outcome(evidence, nest(evidence, pick, 0))
     assert np.mean(nested.predictions == labels) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_row_has_no_say_in_the_refinements_that_may_score_it():
+    targets = noise(400, 1)[:, 0]
+    folds = Folds(problem_of(noise(400), targets), 0)
+    truth = targets[folds.rows]
+    own = scoring_parts(Evidence(folds.problem.part(folds.rows), None), 0)[0][1]
+    refinement = Candidate(MemberSpec(kind="linear", name="fine"), after="rough")
+
+    def tried(name, error):
+        scores = (truth + error)[:, None]
+        return Tried(MemberSpec(kind="linear", name=name), [], scores, scores[:, 0], 0.0)
+
+    def choice_for_own(error_on_own, error_on_others):
+        rough = np.where(np.isin(np.arange(400), own), error_on_own, error_on_others)
+        found = Exploration(folds, None, [tried("plain", 1.0), tried("rough", rough)])
+        if found._wanted([refinement]):
+            found.tried.append(tried("fine", 0.0))
+            found._relatives["fine"] = "rough"
+        return nest(found.evidence(), pick, 0)[0][0].members.tolist()
+
+    assert choice_for_own(0.5, 0.5) == choice_for_own(100.0, 0.5) == [2]
+    assert choice_for_own(-100.0, 1.5) == choice_for_own(-10.0, 1.5) == [0]
 
 
 def test_with_time_each_choice_is_made_on_earlier_rows():

@@ -67,4 +67,4 @@ class Costs:
 
 
 def rows_used(spec: MemberSpec, rows: int) -> int:
-    return min(rows, spec.max_rows or KINDS[spec.kind].max_rows or rows)
+    return min(rows, spec.row_limit or rows)

@@ -8,13 +8,13 @@ from ..recipe import MemberSpec
 from .budget import Budget
 from .costs import rows_used
 from .pool import Candidate, Round, rounds
-from .selection import Evidence, weigh
+from .scoring import scoring_parts
+from .selection import Evidence, earners, eligible, weigh
 from .trials import Folds, Tried
 
 # Candidates go in waves, so that no core idles between them. A wave takes only this share of the
 # free time, since its cost is a guess until it has run. The first knows nothing of the machine.
 _FIRST_WAVE, _WAVE = 0.04, 0.25
-_EARNED_SHARE = 0.1
 _LAST_RESORT_ROWS = 2000
 
 
@@ -27,29 +27,52 @@ class Exploration:
     """The candidates for which there was no time."""
     sampled: list[str] = field(default_factory=list)
     """Those for which there was time on a sample of the rows."""
+    _relatives: dict[str | None, str] = field(default_factory=dict)
 
     def run(self) -> None:
         problem = self.folds.problem
         for round_ in rounds(len(problem), problem.classes):
-            earned = {spec.name for spec, share in self._leaders() if share >= _EARNED_SHARE}
-            waiting = [c for c in round_.candidates if c.after is None or c.after in earned]
+            self._relatives |= {c.spec.name: c.after for c in round_.candidates if c.after}
+            waiting = self._wanted(round_.candidates)
             while waiting:
                 if wave := self._next_wave(round_, waiting):
                     for tried in self.folds.run(wave):
                         self.budget.record(tried)
                         self.tried.append(tried)
 
-    def _leaders(self) -> list[tuple[MemberSpec, float]]:
-        """The members that would be chosen now, and their shares of the weight."""
+    def evidence(self) -> Evidence:
+        names = [one.spec.name for one in self.tried]
+        return Evidence(
+            self.folds.problem.part(self.folds.rows),
+            np.array([one.scores for one in self.tried]),
+            {names.index(n): names.index(r) for n, r in self._relatives.items() if n in names},
+        )
+
+    def _wanted(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Those that the final choice may draw on, then those that only a nested choice may.
+
+        Were the latter left out, a row would have a say in the candidates that score it.
+        """
+        if not any(candidate.after for candidate in candidates):
+            return list(candidates)
+        whole = self.evidence()
+        parts = [whole.part(others) for others, _ in scoring_parts(whole, self.folds.seed)]
+        wanted = {}
+        for evidence in (whole, *parts):
+            earned = {None, *(self.tried[place].spec.name for place in earners(evidence))}
+            wanted |= {c.spec.name: c for c in candidates if c.after in earned}
+        return list(wanted.values())
+
+    def _leaders(self) -> list[MemberSpec]:
+        """The members that would be chosen now."""
         if not self.tried:
             return []
-        choice = weigh(Evidence.gather(self.folds, self.tried), np.arange(len(self.tried)))
-        specs = [self.tried[place].spec for place in choice.members]
-        return list(zip(specs, choice.weights / choice.weights.sum(), strict=True))
+        evidence = self.evidence()
+        return [self.tried[place].spec for place in weigh(evidence, eligible(evidence)).members]
 
     def _next_wave(self, round_: Round, waiting: list[Candidate]) -> list[MemberSpec]:
         """Takes candidates off the front of `waiting`."""
-        kept = [spec for spec, _ in self._leaders()]
+        kept = self._leaders()
         wave: list[MemberSpec] = []
         share = _WAVE if self.tried else _FIRST_WAVE
         while waiting:

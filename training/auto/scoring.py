@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import Ints
 from ...ensemble import Ensemble
 from ...evaluation import Outcomes, RuleOutcome, observe
+from ..resampling import Split, derive_seed
 from .selection import Choice, Evidence
 from .trials import Folds, Tried
 
@@ -17,11 +18,15 @@ Nested = list[tuple[Choice, Ints]]
 """Choices, each with the held-out rows that played no part in it."""
 
 
+def scoring_parts(evidence: Evidence, seed: int) -> list[Split]:
+    return evidence.parts(_PARTS, derive_seed(seed, "selection"))
+
+
 def nest(evidence: Evidence, choose: Callable[[Evidence], Choice], seed: int) -> Nested:
-    parts = evidence.parts(_PARTS, seed)
+    parts = scoring_parts(evidence, seed)
     if not parts:  # nothing is left to choose on, so every candidate counts the same
-        count = len(evidence.scores)
-        return [(Choice(np.arange(count), np.ones(count)), np.arange(len(evidence.rows)))]
+        members = evidence.unconditional
+        return [(Choice(members, np.ones(len(members))), np.arange(len(evidence.rows)))]
     return [(choose(evidence.part(others)), own) for others, own in parts]
 
 

@@ -49,20 +49,16 @@ class _Chooser:
         return self._choose(self.evidence, load)
 
     def nested(self, load: Load) -> Nested:
-        return nest(self.evidence, lambda part: self._choose(part, load), self._seed)
+        return nest(self.evidence, lambda part: self._choose(part, load), self.options.seed)
 
     def _choose(self, evidence: Evidence, load: Load) -> Choice:
-        rule = self.options.rule
-        return choose(evidence, load, None if rule is None else rule == "stack", self._seed)
-
-    @property
-    def _seed(self) -> int:
-        return derive_seed(self.options.seed, "selection")
+        rule, seed = self.options.rule, derive_seed(self.options.seed, "selection")
+        return choose(evidence, load, None if rule is None else rule == "stack", seed)
 
 
 def _conclude(found: Exploration, options: Options) -> Trained:
     folds, tried, problem = found.folds, found.tried, found.folds.problem
-    evidence = Evidence.gather(folds, tried)
+    evidence = found.evidence()
     chooser, limits = _Chooser(evidence, options), Limits(tried, problem, found.budget, options)
     choice, nested = chooser.final(limits.all), chooser.nested(limits.all)
     chosen = [tried[place] for place in choice.members]

@@ -1,7 +1,7 @@
 """Choosing members and their rule from held-out scores."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +11,8 @@ from ...errors import InputError
 from ..learners.blend import blend_scores, blend_weights
 from ..problem import Problem
 from ..resampling import Split, balancing_weights, splits
-from .trials import Folds, Tried
 
+_EARNED_SHARE = 0.1
 _STEPS = 40
 # Steps past the one that comes this close to the least loss only add members.
 _CLOSE_ENOUGH = 2e-4
@@ -28,13 +28,15 @@ class Evidence:
     rows: Problem
     """Those rows, without their features."""
     scores: Floats  # candidate × row × class, or × 1
+    refines: Mapping[int, int] = field(default_factory=dict)
+    """For a candidate that counts only if a cheaper relative earns a place, that relative."""
 
-    @classmethod
-    def gather(cls, folds: Folds, tried: Sequence[Tried]) -> Self:
-        return cls(_take(folds.problem, folds.rows), np.array([one.scores for one in tried]))
+    @property
+    def unconditional(self) -> Ints:
+        return np.setdiff1d(np.arange(len(self.scores)), list(self.refines))
 
     def part(self, rows: Ints) -> Self:
-        return replace(self, rows=_take(self.rows, rows), scores=self.scores[:, rows])
+        return replace(self, rows=self.rows.part(rows), scores=self.scores[:, rows])
 
     def parts(self, count: int, seed: int) -> list[Split]:
         """Folds that keep units whole and time forward; none if the rows are too few for that."""
@@ -61,16 +63,6 @@ class Evidence:
         return np.square(focused)
 
 
-def _take(problem: Problem, rows: Ints) -> Problem:
-    return replace(
-        problem,
-        matrix=np.empty((len(rows), 0)),
-        targets=problem.targets[rows],
-        units=problem.units[rows],
-        times=None if problem.times is None else problem.times[rows],
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class Choice:
     members: Ints
@@ -94,7 +86,8 @@ Load = Callable[[Ints, bool], float]
 def choose(evidence: Evidence, load: Load, stack: bool | None, seed: int) -> Choice:
     """The best choice that fits. With `stack` None, a stack must win on held-out rows."""
     alone = np.array([load(np.array([place]), False) for place in range(len(evidence.scores))])
-    pool = np.flatnonzero(alone <= max(1.0, alone.min()))
+    pool = eligible(evidence)
+    pool = pool[alone[pool] <= max(1.0, alone[pool].min())]
     weighted = weigh(evidence, pool)
     while len(weighted.members) > 1 and load(weighted.members, False) > 1:
         dearest = weighted.members[(alone[weighted.members] / weighted.weights).argmax()]
@@ -107,6 +100,19 @@ def choose(evidence: Evidence, load: Load, stack: bool | None, seed: int) -> Cho
         if len(stacked.members) > 1 and load(stacked.members, True) <= 1:
             return stacked
     return weighted
+
+
+def earners(evidence: Evidence) -> Ints:
+    """The candidates that weigh enough, on these rows, for their refinements to count."""
+    choice = weigh(evidence, evidence.unconditional)
+    return choice.members[choice.weights / choice.weights.sum() >= _EARNED_SHARE]
+
+
+def eligible(evidence: Evidence) -> Ints:
+    """The candidates that a search of these rows alone would have tried."""
+    earned = earners(evidence) if evidence.refines else ()
+    refinements = [place for place, relative in evidence.refines.items() if relative in earned]
+    return np.append(evidence.unconditional, np.array(refinements, np.int64))
 
 
 def weigh(evidence: Evidence, pool: Ints) -> Choice:
