@@ -9,12 +9,14 @@ from itertools import combinations
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from .problem import Problem
 from .resampling import subsample
+from .twins import find_twins
 
 _ROWS = 2000
-_FEWEST_ROWS = 30
+_FEWEST_ROWS, _FEWEST_CHANGES = 30, 15
+_TINY = np.finfo(float).tiny
 _MOST_COLUMNS = 500
 _PAIRS = 3
 # The most that neighbours may differ in the target, as a share of how much any two rows do.
@@ -26,14 +28,14 @@ def find_leaks(
     problem: Problem, names: Sequence[str], suspects: Sequence[int] = ()
 ) -> list[tuple[str, ...]]:
     """The leaking columns and pairs. `suspects` are the slots that the model leans on most."""
-    # One row a unit: twins, or the rows of one group, would be each other's neighbours.
-    rows = subsample(np.unique(problem.units, return_index=True)[1], _ROWS, seed=0)
-    rows = np.random.default_rng(0).permutation(rows)
-    matrix, targets = problem.matrix[rows], problem.targets[rows]
     classify = problem.classes > 0
-    apart = _differences(targets, classify).sum()
-    if len(rows) < _FEWEST_ROWS or apart < (_FEWEST_ROWS / 2 if classify else np.finfo(float).tiny):
+    for sample in (_across_units, _within_units):
+        rows, apart = sample(problem)
+        if len(rows) >= _FEWEST_ROWS and apart >= (_FEWEST_CHANGES if classify else _TINY):
+            break
+    else:
         return []
+    matrix, targets = problem.matrix[rows], problem.targets[rows]
     limit = apart * (_CLASS_LIMIT if classify else _VALUE_LIMIT)
 
     def tells(key: Floats) -> bool:
@@ -55,6 +57,29 @@ def find_leaks(
         if any(map(tells, _combine(matrix[:, pair], targets, classify)))
     ]
     return list(dict.fromkeys([*((name,) for name in singles), *found]))
+
+
+def _across_units(problem: Problem) -> tuple[Ints, float]:
+    """Shuffled rows, and how much their targets differ from one to the next.
+
+    There is one row a unit: twins, or the rows of one group, would be each other's neighbours.
+    """
+    rows = subsample(np.unique(problem.units, return_index=True)[1], _ROWS, seed=0)
+    rows = np.random.default_rng(0).permutation(rows)
+    return rows, float(_differences(problem.targets[rows], problem.classes > 0).sum())
+
+
+def _within_units(problem: Problem) -> tuple[Ints, float]:
+    """The same for too few groups: many rows of each, and only the differences within a group.
+
+    A column that merely tells the groups apart explains none of those.
+    """
+    rows = subsample(np.arange(len(problem)), _ROWS, seed=0)
+    twins = find_twins(problem.matrix[rows], problem.targets[rows])
+    rows = np.random.default_rng(0).permutation(rows[np.unique(twins)])
+    grouped = rows[np.argsort(problem.units[rows], kind="stable")]
+    steps = _differences(problem.targets[grouped], problem.classes > 0)
+    return rows, float(steps[np.diff(problem.units[grouped]) == 0].sum())
 
 
 def _differences(targets: Floats, classify: bool) -> Floats:

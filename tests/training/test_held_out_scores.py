@@ -62,6 +62,7 @@ def test_a_row_that_every_group_has_does_not_merge_the_groups():
     table = patients()
     for column in range(5):
         table[f"x{column}"][::10] = 0.0
+    table["y"][::10] = "no"
     model = train(table, "y", group="patient", recipe=TREES)
     assert model.report["evaluation"]["rows"]["groups"] > 80
     assert any("link too many groups" in note for note in model.report["notes"])
@@ -85,6 +86,14 @@ def test_different_amounts_from_one_shop_are_separate_observations():
     assert score(train(table, "y", recipe=TREES), "rmse") < 1.2
     first, last = ({k: v[rows] for k, v in table.items()} for rows in (slice(500), slice(500, 600)))
     assert train(first, "y", recipe=TREES, test=last).provenance["rows"] == 500
+
+
+def test_columns_that_describe_the_shop_do_not_make_its_sales_twins():
+    table = sales()
+    about = noise(30, 3, 3)[np.unique(table["shop"], return_inverse=True)[1]]
+    model = train(table_of(about, table["y"], shop=table["shop"]), "y", recipe=TREES)
+    assert score(model, "rmse") < 1.2
+    assert not any("twin" in note for note in model.report["notes"])
 
 
 def test_copies_in_a_coarse_table_stay_together_without_joining_their_neighbours():
@@ -169,6 +178,6 @@ def test_importance_is_measured_on_rows_that_the_members_did_not_see():
         assert all(abs(other["mean"]) < 0.08 for other in others)
 
 
-@pytest.mark.parametrize("options", BUILT_IN)
-def test_every_recipe_explains_some_of_diabetes(options):
-    assert score(train("example:diabetes", recipe=options["recipe"]), "r2") > 0.2
+@pytest.mark.parametrize("recipe", [options["recipe"] for options in BUILT_IN])
+def test_every_recipe_explains_some_of_diabetes(recipe):
+    assert score(train("example:diabetes", recipe=recipe), "r2") > 0.2

@@ -47,5 +47,29 @@ def test_a_column_that_is_filled_in_for_one_class_only_is_pointed_out():
     assert find_leaks(problem_of(matrix, left, 2), NAMES) == [("e",)]
 
 
+@pytest.mark.parametrize("groups", [3, 10, 29])
+@pytest.mark.parametrize(
+    ("targets", "classes", "leaks"),
+    [(np.log(C), 0, [("c",)]), (A + D, 0, [("a", "d")]), (B > 1, 2, [("b",)]), (JITTER, 0, [])],
+)
+def test_a_few_groups_are_searched_too(groups, targets, classes, leaks):
+    problem = problem_of(MATRIX, targets, classes, units=np.arange(800) % groups)
+    assert find_leaks(problem, NAMES) == leaks
+
+
+@pytest.mark.parametrize(("classes", "jitter"), [(2, 0), (0, 0), (0, 0.01)])
+def test_a_column_that_only_tells_a_few_groups_apart_is_no_leak(classes, jitter):
+    group = np.arange(800) % 6
+    problem = problem_of(
+        group[:, None] + MATRIX / 1000, group % 2 + jitter * JITTER, classes, group
+    )
+    assert find_leaks(problem, NAMES) == []
+
+
+def test_copies_of_a_row_within_a_group_are_no_leak():
+    rows = np.arange(2000) % 40
+    assert find_leaks(problem_of(MATRIX[rows], JITTER[rows] > 0, 2, rows % 4), NAMES) == []
+
+
 def test_rows_sorted_by_class_do_not_make_a_constant_column_a_leak():
     assert find_leaks(problem_of(np.zeros((800, 1)), np.arange(800) // 400, 2), ["a"]) == []
