@@ -13,6 +13,8 @@ from .inference import Dataset, group_codes
 from .options import Options
 from .twins import find_twins, join_units
 
+_BY_ROW = ("matrix", "targets", "groups", "times", "dated")
+
 
 @dataclass(frozen=True)
 class Reserved:
@@ -52,6 +54,3 @@ def reserve(
         by_row = {name: getattr(dataset, name) for name in _BY_ROW}
         dataset = replace(dataset, **{k: v[kept] for k, v in by_row.items() if v is not None})
     return dataset, Reserved(encoded.matrix, targets, units[count:], notes)
-
-
-_BY_ROW = ("matrix", "targets", "groups", "times", "dated")

@@ -137,7 +137,7 @@ def numbers(seed, classes, rows=90):
     return matrix, _targets(signal, classes)
 
 
-def customers(seed, classes, rows=120, *, gaps=True):
+def customers(seed, classes, rows=120):
     """A frame with text, numbers, coded categories and gaps, and its targets as text or values."""
     generator = np.random.default_rng(seed)
     frame = pd.DataFrame(
@@ -152,9 +152,8 @@ def customers(seed, classes, rows=120, *, gaps=True):
         }
     )  # fmt: skip
     signal = frame.age / 12 + (frame.plan == "yes") - (frame.city == "01") + frame.member
-    if gaps:
-        for name in ("age", "city"):
-            frame.loc[generator.random(rows) < 0.1, name] = np.nan
+    for name in ("age", "city"):
+        frame.loc[generator.random(rows) < 0.1, name] = np.nan
     targets = _targets(signal.to_numpy() + generator.normal(size=rows) / 2, classes)
     return frame, np.array(["ant", "bee", "cat", "né"])[targets] if classes else targets
 

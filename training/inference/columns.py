@@ -17,6 +17,8 @@ from .identifiers import numbering_reason, text_reason
 from .sentinels import find_sentinels
 from .spellings import count_categories
 
+_ORDERS = {None: "", "dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -112,10 +114,7 @@ def _dates(seconds: Floats, draft: Draft) -> _Summary:
         "hour": timed,
     }
     parts = tuple(part for part, useful in wanted.items() if useful)
-    order = {None: "", "dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}[
-        column.date_order
-    ]
-    reason = f"dates{order}, expanded to {', '.join(parts).replace('_', ' ')}"
+    reason = f"dates{_ORDERS[column.date_order]}, expanded to {', '.join(parts).replace('_', ' ')}"
     example = (middle if timed else middle.date()).isoformat()
     return len(seconds), None, {"reason": reason, "parts": parts, "example": example}
 

@@ -122,10 +122,8 @@ def _kind(name: str, look: Look | None, wishes: Wishes, earlier: Column | None) 
         return wishes.types[name], "as --type asks"
     if earlier is not None and earlier.kind != "ignored":
         # A new answer beside yes and no must not be lost as a missing value.
-        return "category" if (earlier.kind, look) == (
-            "boolean",
-            "text",
-        ) else earlier.kind, _INHERITED
+        widened = earlier.kind == "boolean" and look == "text"
+        return "category" if widened else earlier.kind, _INHERITED
     if earlier is not None and name not in wishes.keep:
         return "ignored", f"{earlier.reason.removesuffix('; ' + _INHERITED)}; {_INHERITED}"
     if look == "empty":

@@ -11,6 +11,7 @@ from ...schema.cells import MISSING_MARKERS, fold, plain, tidy
 from ...tables import Cells, distinct
 
 _TWO_LETTERS = re.compile(r"[A-Za-z]{2}")
+_ANSWERS = {"no", "yes", "si", "ok", "ko", "on", "off"}
 
 
 def count_categories(cells: Cells, markers: Collection[str]) -> dict[Any, int]:
@@ -25,15 +26,7 @@ def count_categories(cells: Cells, markers: Collection[str]) -> dict[Any, int]:
     kept = set(real)
     # `NA` is Namibia or North America among other codes, and `None` an answer among others.
     codes_alike = sum(bool(_TWO_LETTERS.fullmatch(key)) for key in real)
-    if 2 * codes_alike >= len(real) > 0 and not kept <= {
-        "no",
-        "yes",
-        "si",
-        "ok",
-        "ko",
-        "on",
-        "off",
-    }:
+    if 2 * codes_alike >= len(real) > 0 and not kept <= _ANSWERS:
         kept.add("na")
     if not all(key.lstrip("-").replace(".", "", 1).isdecimal() for key in real):
         kept.add("none")

@@ -29,25 +29,24 @@ class Experiment:
     title: str
     printed: float
     recipe: str
-    rule: str | None = None
-    member: str | None = None
+    rule_or_member: str
 
 
 EXPERIMENTS = (
-    Experiment("digits", "one SVM", 0.9425, "one-svm", rule="vote"),
-    Experiment("digits", "SVMs, vote", 0.9446, "bagged-svms", rule="vote"),
-    Experiment("digits", "SVMs, sum", 0.9505, "bagged-svms", rule="sum"),
-    Experiment("digits", "one tree", 0.8296, "one-tree", rule="vote"),
-    Experiment("digits", "trees, vote", 0.9321, "bagged-trees", rule="vote"),
-    Experiment("digits", "trees, sum", 0.9313, "bagged-trees", rule="sum"),
-    Experiment("diabetes", "one SVM", 0.4131, "one-svm", rule="mean"),
-    Experiment("diabetes", "SVMs, mean", 0.4136, "bagged-svms", rule="mean"),
-    Experiment("diabetes", "one tree", 0.5661, "one-tree", rule="mean"),
-    Experiment("diabetes", "trees, mean", 0.3845, "bagged-trees", rule="mean"),
-    Experiment("diabetes", "KNN 7", 0.3762, "stack-svr", member="knn-7"),
-    Experiment("diabetes", "KNN 9", 0.3587, "stack-svr", member="knn-9"),
-    Experiment("diabetes", "stack with SVR", 0.3579, "stack-svr", rule="stack"),
-    Experiment("diabetes", "stack with trees", 0.4118, "stack-trees", rule="stack"),
+    Experiment("digits", "one SVM", 0.9425, "one-svm", "vote"),
+    Experiment("digits", "SVMs, vote", 0.9446, "bagged-svms", "vote"),
+    Experiment("digits", "SVMs, sum", 0.9505, "bagged-svms", "sum"),
+    Experiment("digits", "one tree", 0.8296, "one-tree", "vote"),
+    Experiment("digits", "trees, vote", 0.9321, "bagged-trees", "vote"),
+    Experiment("digits", "trees, sum", 0.9313, "bagged-trees", "sum"),
+    Experiment("diabetes", "one SVM", 0.4131, "one-svm", "mean"),
+    Experiment("diabetes", "SVMs, mean", 0.4136, "bagged-svms", "mean"),
+    Experiment("diabetes", "one tree", 0.5661, "one-tree", "mean"),
+    Experiment("diabetes", "trees, mean", 0.3845, "bagged-trees", "mean"),
+    Experiment("diabetes", "KNN 7", 0.3762, "stack-svr", "knn-7"),
+    Experiment("diabetes", "KNN 9", 0.3587, "stack-svr", "knn-9"),
+    Experiment("diabetes", "stack with SVR", 0.3579, "stack-svr", "stack"),
+    Experiment("diabetes", "stack with trees", 0.4118, "stack-trees", "stack"),
 )
 
 
@@ -57,7 +56,7 @@ def measure(experiment: Experiment, seeds: Sequence[int]) -> list[float]:
     for seed in seeds:
         evaluation = _run(experiment.data, experiment.recipe, seed)
         members = {member.id: member.metrics for member in evaluation.members}
-        metrics = (evaluation.rules | members)[experiment.rule or experiment.member or ""]
+        metrics = (evaluation.rules | members)[experiment.rule_or_member]
         score = metrics[METRICS[experiment.data]]
         assert score is not None
         scores.append(score)
