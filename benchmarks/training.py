@@ -4,8 +4,8 @@
 
 FOLDER holds tables and a manifest.json that lists each one's `file` and `target`. Our time covers
 reading the file, deciding the schema, fitting, calibration and the whole report. scikit-learn's
-covers `fit` with `oob_score=True` alone, on the matrix that we encoded, with the same trees and
-jobs, under the faster of its process and thread backends.
+covers `fit` with `oob_score=True` alone, on the matrix that we encoded, with the same settings
+and jobs, under the faster of its process and thread backends.
 """
 
 import json
@@ -21,10 +21,10 @@ import numpy as np
 from joblib import parallel_config
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from asamblea.tables import read_table
 from asamblea.training import train
-from asamblea.training.kinds import KINDS
 from asamblea.training.recipe import load_recipe
 
 RECIPES = ("bagged-trees", "bagged-svm", "knn-svr-stack")
@@ -47,7 +47,9 @@ def compare(source: str, target: str | None, jobs: int) -> tuple[int, float, flo
     matrix, targets = (part[~np.isnan(targets)] for part in (schema.encode(table).matrix, targets))
 
     [spec], classify = load_recipe("bagged-trees").members, bool(schema.target.classes)
-    tree = KINDS["tree"].build(classify, spec.settings(classify), seed=0)
+    tree = (DecisionTreeClassifier if classify else DecisionTreeRegressor)(
+        **spec.settings(classify)
+    )
     bagging = BaggingClassifier if classify else BaggingRegressor
     peer = bagging(tree, n_estimators=spec.count, oob_score=True, n_jobs=jobs, random_state=0)
     theirs = []

@@ -23,6 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 from ..arrays import Array, Floats
 from .learners.blend import Blend
+from .learners.cart import Cart
 from .learners.gaussian_process import GaussianProcess
 from .learners.network import Network
 from .learners.splines import Splines
@@ -33,13 +34,6 @@ View = Literal["tree", "dense"]
 
 def _fit(estimator: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
     estimator.fit(matrix, targets, **({} if weights is None else {"sample_weight": weights}))
-
-
-def fit_tree(tree: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
-    """Fits one tree on float32 columns, which its splitter reads one at a time."""
-    matrix = np.asfortranarray(matrix, dtype=np.float32)
-    # scikit-learn finds the columns with missing values only while it validates.
-    tree.fit(matrix, targets, sample_weight=weights, check_input=bool(np.isnan(matrix).any()))
 
 
 def _fit_neighbours(knn: Estimator, matrix: Array, targets: Array, _: Floats | None) -> None:
@@ -83,8 +77,12 @@ class Kind:
     max_rows: int | None = None
     """The default cap on a member's sample, for kinds whose cost grows faster than their rows."""
     max_classes: int | None = None
+    quick: Estimator = None
+    """A faster estimator of our own, for the recipes that set only parameters which it has."""
 
     def build(self, classify: bool, params: Mapping[str, Any], seed: int) -> Estimator:
+        if self.quick and params.keys() <= self.quick._parameter_constraints.keys():
+            return self.quick(**params, random_state=seed)
         estimator = self.classifier() if classify else self.regressor()
         if hasattr(estimator, "random_state"):
             estimator.random_state = seed
@@ -95,7 +93,7 @@ class Kind:
 _SVM_STEPS = 2_000_000
 
 KINDS: dict[str, Kind] = {
-    "tree": Kind(DecisionTreeClassifier, DecisionTreeRegressor, "tree", fit=fit_tree),
+    "tree": Kind(DecisionTreeClassifier, DecisionTreeRegressor, "tree", quick=Cart),
     "svm": Kind(
         partial(SVC, max_iter=_SVM_STEPS),
         partial(SVR, max_iter=_SVM_STEPS),

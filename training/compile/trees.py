@@ -9,6 +9,7 @@ from sklearn import ensemble, tree
 from ... import engine
 from ...arrays import Array
 from ...engine import Tree
+from ..learners.cart import Cart
 from .lanes import Lanes, mark_splits, read_numbers
 from .predictor import Committee, Compile, Predictor, Site, by_probability, numbered, settings
 from .refusal import refuse
@@ -48,6 +49,10 @@ def tree_arrays(estimator: Any, lanes: Lanes, value: Array) -> Tree:
 def compile_tree(estimator: Any, site: Site) -> Predictor:
     classes, (grown,) = _grow(estimator, [estimator], site)
     return _lone(grown, classes, settings(estimator, *SETTINGS))
+
+
+def compile_cart(estimator: Cart, site: Site) -> Predictor:
+    return _lone(estimator.tree_, site.classes, {})
 
 
 def compile_forest(estimator: Any, site: Site) -> Predictor:
@@ -90,6 +95,7 @@ def _grow(owner: Any, estimators: list[Any], site: Site) -> tuple[Array | None, 
 
 
 COMPILERS: dict[type, Compile] = {
+    Cart: compile_cart,
     tree.DecisionTreeClassifier: compile_tree,
     tree.DecisionTreeRegressor: compile_tree,
     tree.ExtraTreeClassifier: compile_tree,
