@@ -57,7 +57,7 @@ class Exploration:
             return list(candidates)
         whole = self.evidence()
         parts = [whole.part(others) for others, _ in scoring_parts(whole, self.folds.seed)]
-        wanted = {}
+        wanted: dict[str | None, Candidate] = {}
         for evidence in (whole, *parts):
             earned = {None, *(self.tried[place].spec.name for place in earners(evidence))}
             wanted |= {c.spec.name: c for c in candidates if c.after in earned}

@@ -105,7 +105,7 @@ def choose(evidence: Evidence, load: Load, stack: bool | None, seed: int) -> Cho
 def earners(evidence: Evidence) -> Ints:
     """The candidates that weigh enough, on these rows, for their refinements to count."""
     choice = weigh(evidence, evidence.unconditional)
-    return choice.members[choice.weights / choice.weights.sum() >= _EARNED_SHARE]
+    return choice.members.compress(choice.weights / choice.weights.sum() >= _EARNED_SHARE)
 
 
 def eligible(evidence: Evidence) -> Ints:
