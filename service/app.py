@@ -115,33 +115,55 @@ class Service:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
         headers = dict(scope["headers"])
-        given = headers.get(b"x-request-id")
-        visit = Visit(
-            given if given and is_request_id(given) else next(self._ids),
-            scope["method"],
-            perf_counter(),
-        )
+        visit = self._begin(scope["method"], headers)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         endpoint, parameters = None, _NO_PARAMETERS
-        if visit.method == "POST" and (endpoint := self.shortcuts.get(path)) is None:
+        if visit.method == "POST":
             endpoint, parameters = self._match_shortcut(path)
         keyless = endpoint is None and self.access.is_keyless(path)
         try:
             if not keyless and (objection := self.access.objection(headers)):
                 visit.route = endpoint.route if endpoint else visit.route
-                await send_reply(scope, send, self._refuse(path, objection, visit), visit)
+                await send_reply(send, self._refuse(path, objection, visit), visit)
             elif endpoint is not None:
                 await self.serve(endpoint, parameters, headers, visit, scope, receive, send)
             else:
                 await self._route(visit, scope, receive, send)
         finally:
-            visit.seconds = perf_counter() - visit.started
-            self.metrics.count_request(visit)
-            if self._logs_requests and not (keyless and visit.status < 400):
-                self._log.add(visit)
+            self.record(visit, quiet=keyless and visit.status < 400)
         return None
 
+    def answer_at_once(
+        self, url: bytes, headers: _Headers, body: bytes
+    ) -> tuple[Reply, Visit] | None:
+        """A whole POST's reply, to send and `record`. None if it must wait, or is refused."""
+        target, _, query = url.partition(b"?")
+        endpoint, parameters = self._match_shortcut(target.decode("latin-1"))
+        if endpoint is None or len(body) > self._max_body_bytes or self.access.objection(headers):
+            return None
+        visit = self._begin("POST", headers)
+        visit.route = endpoint.route
+        try:
+            call = Call(body, headers, query, parameters)
+            reply = self._pipeline.answer_at_once(endpoint, call, visit)
+        except Exception:  # `serve` will meet it again, and word it
+            return None
+        return None if reply is None else (reply, visit)
+
+    def record(self, visit: Visit, quiet: bool = False) -> None:
+        visit.seconds = perf_counter() - visit.started
+        self.metrics.count_request(visit)
+        if self._logs_requests and not quiet:
+            self._log.add(visit)
+
+    def _begin(self, method: str, headers: _Headers) -> Visit:
+        given = headers.get(b"x-request-id")
+        request_id = given if given and is_request_id(given) else next(self._ids)
+        return Visit(request_id, method, perf_counter())
+
     def _match_shortcut(self, path: str) -> tuple[Endpoint | None, Mapping[str, str]]:
+        if (endpoint := self.shortcuts.get(path)) is not None:
+            return endpoint, _NO_PARAMETERS
         for pattern, endpoint in self.pattern_shortcuts:
             if found := pattern.match(path):
                 return endpoint, found.groupdict()
@@ -177,7 +199,7 @@ class Service:
                 error.__traceback__ = error.__context__ = None
             if ticket.held:
                 ticket.hold(len(reply.body))
-            await send_reply(scope, send, reply, visit)
+            await send_reply(send, reply, visit)
         finally:
             if ticket.held:
                 ticket.hold(0)

@@ -9,7 +9,7 @@ import traceback
 from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
-from time import perf_counter, time
+from time import time
 
 import orjson
 
@@ -49,8 +49,7 @@ class AccessLog:
     """A line for each request, written in batches by a thread: a full pipe delays no answer."""
 
     def __init__(self) -> None:
-        self._waiting: deque[Visit] = deque(maxlen=_MOST_WAITING)
-        self.add = self._waiting.append
+        self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="access-log", daemon=True)
 
@@ -61,16 +60,20 @@ class AccessLog:
         self._closing.set()
         self._writer.join(timeout=1)
 
+    def add(self, visit: Visit) -> None:
+        """The line is made here, just after the reply: a batch of them would stall a request."""
+        self._waiting.append(_line(visit))
+
     def _keep_writing(self) -> None:
         while not self._closing.wait(_WRITE_SECONDS):
             self._write()
         self._write()
 
     def _write(self) -> None:
-        batch, epoch = b"", time() - perf_counter()
+        batch = b""
         with suppress(OSError):  # a closed pipe or a full disk
             while self._waiting:
-                line = _line(self._waiting.popleft(), epoch)
+                line = self._waiting.popleft()
                 if len(batch) + len(line) > _ATOMIC_BYTES:
                     os.write(sys.stderr.fileno(), batch)
                     batch = b""
@@ -79,9 +82,9 @@ class AccessLog:
                 os.write(sys.stderr.fileno(), batch)
 
 
-def _line(visit: Visit, epoch: float) -> bytes:
+def _line(visit: Visit) -> bytes:
     fields = {
-        "time": datetime.fromtimestamp(epoch + visit.started, UTC),
+        "time": datetime.fromtimestamp(time() - visit.seconds, UTC),
         "level": "info",
         "message": "request",
         "request_id": visit.id.decode(),

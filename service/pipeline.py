@@ -67,25 +67,41 @@ class Pipeline:
 
         model = self._store.find(job.model) or await self._store.get(job.model)
         served = self._served.get(id(model)) or self._meet(model)
+        cells, short = self._admit(job, model, served, visit)
+        if short and not heavy:
+            result, reply = _finish(job, model, served.encoder)
+        else:
+            size += 8 * cells
+            result, reply = await self._offload(ticket, size, _finish, job, model, served.encoder)
+            if result.computed is not None:
+                served.planned.add(_shape(job.question))
+        self._metrics.count_rows(result)
+        return reply
+
+    def answer_at_once(self, endpoint: Endpoint, call: Call, visit: Visit) -> Reply | None:
+        """As `answer`, for a small, plain body. None if it would have to wait for a thread."""
+        if endpoint.heavy:
+            return None
+        job = endpoint.read(call)
+        if (model := self._store.find(job.model)) is None:
+            return None
+        served = self._served.get(id(model)) or self._meet(model)
+        if not self._admit(job, model, served, visit)[1]:
+            return None
+        result, reply = _finish(job, model, served.encoder)
+        self._metrics.count_rows(result)
+        return reply
+
+    def _admit(self, job: Job, model: Model, served: _Served, visit: Visit) -> tuple[int, bool]:
+        """The cells that the job reads and writes, and whether the event loop can spare it."""
         question, rows = job.question, count_rows(job.rows)
         visit.model, visit.version, visit.rows = model.name, model.version, rows
         each = served.classes + served.members * (question.votes + question.scores * served.classes)
         if rows > self._max_rows or rows * each > self._max_values:
             raise self._too_large(rows, each)
         cells = rows * (served.width + each)
-        if (
-            rows * served.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
-            and not heavy
-            and (question is PREDICT or _shape(question) in served.planned)
-        ):
-            result, reply = _finish(job, model, served.encoder)
-        else:
-            size += 8 * cells
-            result, reply = await self._offload(ticket, size, _finish, job, model, served.encoder)
-            if result.computed is not None:
-                served.planned.add(_shape(question))
-        self._metrics.count_rows(result)
-        return reply
+        short = rows * served.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
+        return cells, short and (question is PREDICT or _shape(question) in served.planned)
 
     def _meet(self, model: Model) -> _Served:
         served = self._served[id(model)] = _Served(model)

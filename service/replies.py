@@ -8,7 +8,7 @@ from http import HTTPStatus
 import numpy as np
 import orjson
 from starlette.responses import Response
-from starlette.types import Scope, Send
+from starlette.types import Send
 
 from ..arrays import Array
 from ..errors import (
@@ -22,15 +22,13 @@ from .visit import Visit
 
 Headers = tuple[tuple[bytes, bytes], ...]
 
-# In the ASGI scope, our server's function that writes a short reply in one piece.
-WRITE_WHOLE = "asamblea.write_whole"
 PROBLEM_TYPE = "application/problem+json"
 
 # orjson holds the interpreter's lock throughout a call; this many values take it about 2 ms.
 _SLICE_VALUES = 32_768
 _FEW_VALUES = 64
 _HOLE = b"\0"  # which JSON itself never holds
-_WHOLE_BYTES, _SEND_BYTES = 1 << 16, 1 << 20
+_SEND_BYTES = 1 << 20
 _STATUSES = {UnreadableError: 400, UnknownModelError: 404, TooLargeError: 413, ArtifactError: 503}
 
 
@@ -69,11 +67,8 @@ def problem(status: int, detail: str) -> Reply:
     return Reply(orjson.dumps(document), status, PROBLEM_TYPE.encode())
 
 
-async def send_reply(scope: Scope, send: Send, reply: Reply, visit: Visit) -> None:
+async def send_reply(send: Send, reply: Reply, visit: Visit) -> None:
     body, visit.status = reply.body, reply.status
-    write_whole = scope.get(WRITE_WHOLE)
-    if write_whole and len(body) <= _WHOLE_BYTES and await write_whole(reply, visit.id):
-        return
     headers = [
         (b"content-type", reply.media_type),
         (b"content-length", b"%d" % len(body)),

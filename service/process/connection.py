@@ -23,21 +23,22 @@ class Connection(ShortcutProtocol):
         self._progress: object = None
         self._progressed_at = time.monotonic()
 
-    def data_received(self, data: bytes) -> None:
+    def parse(self, data: bytes) -> None:
         self._received += len(data)
-        self._unset_keepalive_if_required()
-        try:
-            self.feed(data)
-        except HttpParserError:
-            self.send_400_response("The request is not valid HTTP.")
-        except HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
-        else:
-            if self._lacks_headers():
-                self._limit_headers()
+        while data:
+            try:
+                self.parser.feed_data(data)
+            except HttpParserError:
+                return self.send_400_response("The request is not valid HTTP.")
+            except HttpParserUpgrade as upgrade:
+                data = self._decline_upgrade(data[upgrade.args[0] :])
+            else:
+                return self._limit_headers() if self._lacks_headers() else None
+        return None
 
     def drop_if_stalled(self, now: float, patience: float) -> None:
         """Called about once a second."""
+        self.hand_over()
         unsent = self.transport.get_write_buffer_size()
         answering = self.cycle is not None and not self.cycle.response_complete
         # Only a body may take long. Headers, or the rest of a refused body, have one deadline.
@@ -48,7 +49,7 @@ class Connection(ShortcutProtocol):
             self.transport.abort()  # closing would wait for the client to read what is unsent
 
     def _lacks_headers(self) -> bool:
-        return self.cycle is None or self.scope is not self.cycle.scope
+        return self.scope is not (self.cycle and self.cycle.scope)
 
     def _is_owed_bytes(self, answering: bool) -> bool:
         if answering:
@@ -66,16 +67,16 @@ class Connection(ShortcutProtocol):
     def _should_upgrade(self) -> bool:
         return True  # so uvicorn starts no request that offers one, and `_decline_upgrade` can
 
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Read the request again without its offer, after which the parser skips the body.
+    def _decline_upgrade(self, rest: bytes) -> bytes:
+        """The request to read again, without its offer, after which the parser skips the body.
 
         Java's standard client and `curl --http2` offer HTTP/2 on every plain connection.
         """
         method = self.parser.get_method()
         if method == b"CONNECT":
             self.send_400_response("This server is not a proxy.")
-            return
+            return b""
         lines = [b"%s %s HTTP/1.1" % (method, self.url)]
         lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
         self.parser = HttpRequestParser(self)
-        self.data_received(b"\r\n".join([*lines, b"", rest]))
+        return b"\r\n".join([*lines, b"", rest])

@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -219,22 +217,6 @@ def test_the_shortcut_and_the_router_answer_alike(shelf):
     app.api, app.shortcuts, app.pattern_shortcuts = router, {}, []
     assert asyncio.run(ask(app)) == by_shortcut
     assert [status for status, *_ in by_shortcut] == [200] * 5 + [422, 404, 400, 415]
-
-
-@pytest.mark.parametrize("instances", [ROWS, [[1]]])
-@pytest.mark.parametrize("others", [0, 8])
-def test_a_reply_in_one_write_is_the_one_that_asgi_gives(shelf_server, instances, others):
-    def ask(connection):
-        headers = {"x-request-id": "same", "connection": connection}
-        body = {"model": "bands", "instances": instances}
-        found = shelf_server.client.post("/predict", json=body, headers=headers)
-        shared = {key: value for key, value in found.headers.items() if key != "connection"}
-        return found.status_code, shared | {"date": "date" in shared}, found.content
-
-    with ExitStack() as crowd:
-        for _ in range(others):
-            crowd.enter_context(socket.create_connection(("127.0.0.1", shelf_server.port)))
-        assert ask("keep-alive") == ask("close")
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads a process's libraries")
