@@ -76,6 +76,7 @@ class Answer:
 
     rule: str
     predictions: Array
+    codes: Array | None = None  # from a Model: the predictions as its Ensemble gave them
     probabilities: Floats | None = None  # row × class
     intervals: Floats | None = None  # row × 2
     sets: Bools | None = None  # row × class
@@ -149,7 +150,7 @@ class Ensemble:
             rule, program = self._plain[rule_name]
         except KeyError:
             rule = self.rule(rule_name)
-            program = self.program(self._nodes(rule, PREDICT)).run
+            program = self.program(self._nodes(rule, PREDICT)).__call__  # quicker when bound
             self._plain[rule_name] = rule, program
         return self._decide(rule, program(matrix))
 

@@ -10,7 +10,7 @@ place of its first term in the low half. A term adds one non-zero value to one o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,12 @@ from numpy import uint64
 
 from ..arrays import Array, Floats, Ints
 from .jit import inline, jit
+from .keys import WALKS, fill_tile, key_of
 from .node import Job, Kind, Packer, Step
 from .tree_nodes import measure
 
-_WALKS = 8
-_SIGN = uint64(1 << 63)
 _LOW = uint64(0xFFFFFFFF)
 _LEAF = ~_LOW
-_HIGH_NAN = uint64(0xFFF << 52)  # the key of infinity, which no threshold reaches
-_LARGEST = float(np.finfo(np.float64).max)
 _ONE, _HALF = uint64(1), uint64(32)  # numba makes a float of signed + unsigned
 _MOST_ROWS = 4096  # in a block; a power of two, as it is also the size of a ring
 
@@ -39,7 +36,8 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
     word = 0
     for (node, inputs, offset, weight), size in zip(jobs, sizes, strict=True):
         arrays = node.arrays
-        splits = tuple(arrays[name] for name in ("left", "feature", "threshold", "missing_left"))
+        threshold = np.fmin(arrays["threshold"], np.finfo(np.float64).max)
+        splits = arrays["left"], arrays["feature"], threshold, arrays["missing_left"]
         slots = np.searchsorted(reads, inputs), len(reads)
         leaves = arrays["values"] * weight, arrays["outputs"] + offset
         plan, own_columns, own_terms = _place(splits, leaves, slots, nodes, word, len(terms))
@@ -52,27 +50,24 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
     targets, values = columns.packed(), terms.packed()
     # Rows go through each tree in blocks. A small forest stays cached anyway, so its keys get the
     # nearest cache; a large one must be fetched for each block, so its blocks are long.
-    room = (2048 if len(nodes) < 8192 else 65536) // (2 * max(len(reads), 1))
-    block = min(max(room // _WALKS, 1) * _WALKS, _MOST_ROWS)
+    room = (4096 if len(nodes) < 8192 else 65536) // (2 * max(len(reads), 1))
+    block = min(max(room // WALKS, 1) * WALKS, _MOST_ROWS)
 
-    def run(matrix: Floats) -> Floats:
-        out = np.empty((len(matrix), width))
-        _walk(matrix, sources, nodes, plan, targets, values, base, block, out)
-        return out
+    def dividing(divisor: float) -> Callable[[Floats], Floats]:
+        def run(matrix: Floats) -> Floats:
+            out = np.empty((len(matrix), width))
+            _walk(matrix, sources, nodes, plan, targets, values, base, divisor, block, out)
+            return out
 
-    return Step(run, float(plan[:, 1].sum() + 3 * len(plan) + len(reads)))
+        return run
+
+    return Step(dividing(1.0), float(plan[:, 1].sum() + 3 * len(plan) + len(reads)), dividing)
 
 
 def _tested(job: Job) -> Ints:
     """The columns that some split reads. Only they get keys."""
     features = job.node.arrays["feature"][job.node.arrays["left"] > 0]
     return job.inputs[np.flatnonzero(np.bincount(features))]
-
-
-@inline
-def _key(value: float) -> Any:
-    bits = np.float64(value + 0.0).view(np.int64)  # adding zero turns −0 into 0
-    return uint64(bits) ^ (uint64(bits >> 63) | _SIGN)
 
 
 @jit
@@ -87,7 +82,7 @@ def _place(splits: Any, leaves: Any, slots: Any, nodes: Array, start: int, first
     slot_of, slot_count = slots
     odd = len(outputs) % 2  # siblings must share a pair of words
     plan, stack = np.empty((len(outputs), 2), uint64), np.empty((len(left) + 1, 2), np.int64)
-    columns, terms = [np.uint32(0)][:0], [0.0][:0]
+    columns, terms, spare = [np.uint32(0)][:0], [0.0][:0], np.empty(WALKS, uint64)
     placed = np.full((len(values), 2), -1)  # for which output a row of values has terms, and where
     for tree, output in enumerate(outputs):
         stack[0, 0], stack[0, 1], height = tree, 0, 1
@@ -100,8 +95,8 @@ def _place(splits: Any, leaves: Any, slots: Any, nodes: Array, start: int, first
                 plan[tree, 0] = word
             if left[entry]:
                 slot = slot_of[feature[entry]] + (0 if missing_left[entry] else slot_count)
-                nodes[word] = _key(threshold[entry] if threshold[entry] < _LARGEST else _LARGEST)
-                nodes[word + 2] = (start + 2 * (left[entry] + odd)) << 32 | slot * _WALKS
+                nodes[word] = key_of(threshold, entry, spare)
+                nodes[word + 2] = (start + 2 * (left[entry] + odd)) << 32 | slot * WALKS
                 for side in range(2):
                     stack[height, 0], stack[height, 1] = left[entry] + side, depth + 1
                     height += 1
@@ -130,42 +125,31 @@ def _walk(
     columns: Array,
     terms: Floats,
     base: Floats,
+    divisor: float,
     block: int,
     out: Floats,
 ) -> None:
-    tile = 2 * _WALKS * max(len(reads), 1)
-    queue_size = _MOST_ROWS if len(matrix) >= _WALKS else 0
-    room = np.empty(queue_size + tile * (min(block, len(matrix)) // _WALKS + 1), uint64)
+    tile = 2 * WALKS * max(len(reads), 1)
+    queue_size = _MOST_ROWS if len(matrix) >= WALKS else 0
+    room = np.empty(queue_size + tile * max(min(block, len(matrix)) // WALKS, 1), uint64)
     forest = nodes, nodes.view(np.uint32), plan, columns, terms
     queue, keys = room[:queue_size], room[queue_size:]
     for first in range(0, len(matrix), block):
-        rows, sums = matrix[first : first + block], out[first : first + block]
-        _make_keys(rows, reads, tile, keys)
+        sums = out[first : first + block]
+        whole = len(sums) // WALKS
         for row in range(len(sums)):
             for column in range(len(base)):
                 sums[row, column] = base[column]
-        whole = len(rows) // _WALKS
+        for part in range(whole):
+            fill_tile(matrix, first + part * WALKS, 1, reads, keys[part * tile :])
         if whole:
             _walk_rows(forest, keys, tile, whole, queue, sums)
-        for row in range(whole * _WALKS, len(rows)):
-            _walk_trees(forest, keys[whole * tile + row % _WALKS :], sums[row])
-
-
-@inline
-def _make_keys(rows: Floats, reads: Array, tile: int, keys: Array) -> None:
-    """Eight rows make a tile, laid out as (NaN low or high, column, row)."""
-    for first in range(0, len(rows), _WALKS):
-        start = first // _WALKS * tile
-        low, high = keys[start : start + tile // 2], keys[start + tile // 2 : start + tile]
-        for lane in range(min(_WALKS, len(rows) - first)):
-            values = rows[first + lane]
-            for slot in range(len(reads)):
-                low[uint64(slot * _WALKS + lane)] = np.float64(values[reads[slot]]).view(uint64)
-        for place in range(len(low)):  # on its own, so that it runs in vector registers
-            value = uint64(low[place]).view(np.float64)
-            key = _key(value)
-            low[place] = uint64(0) if np.isnan(value) else key
-            high[place] = _HIGH_NAN if np.isnan(value) else key
+        for row in range(whole * WALKS, len(sums)):
+            fill_tile(matrix, first + row, 0, reads, keys)
+            _walk_trees(forest, keys, sums[row])
+        cells = sums.reshape(sums.size)
+        for cell in range(cells.size if divisor != 1 else 0):
+            cells[cell] /= divisor
 
 
 @inline
@@ -179,8 +163,8 @@ def _walk_rows(forest: Any, keys: Array, tile: int, tiles: int, queue: Array, ou
         for part in range(tiles):
             roots = root, root, root, root, root, root, root, root
             ends = _descend(nodes, links, keys, uint64(part * tile), 1, steps, roots)
-            for walk in range(_WALKS):
-                row, term = uint64(part * _WALKS + walk), nodes[ends[walk]] & _LOW
+            for walk in range(WALKS):
+                row, term = uint64(part * WALKS + walk), nodes[ends[walk]] & _LOW
                 column = uint64(columns[term])
                 out[row, column >> _ONE] += terms[term]
                 queue[tail] = row << _HALF | term
@@ -198,14 +182,14 @@ def _walk_trees(forest: Any, keys: Array, out: Floats) -> None:
     """One row through eight trees at a time."""
     nodes, links, plan, columns, terms = forest
     last = len(plan) - 1
-    for at in range(0, len(plan), _WALKS):
+    for at in range(0, len(plan), WALKS):
         roots = (
             *(plan[at, 0], plan[min(at + 1, last), 0], plan[min(at + 2, last), 0]),
             *(plan[min(at + 3, last), 0], plan[min(at + 4, last), 0], plan[min(at + 5, last), 0]),
             *(plan[min(at + 6, last), 0], plan[min(at + 7, last), 0]),
         )
         ends = _descend(nodes, links, keys, uint64(0), 0, plan[at, 1], roots)
-        for walk in range(_WALKS):
+        for walk in range(WALKS):
             term, more = nodes[ends[walk]] & _LOW, at + walk <= last
             while more:
                 out[uint64(columns[term]) >> _ONE] += terms[term]

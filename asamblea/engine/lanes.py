@@ -42,7 +42,7 @@ def panels(vectors: Floats, padding: float | Floats = 0.0) -> Floats:
     )
 
 
-def _primitive(result: Any) -> Callable[[Compiled], Compiled]:
+def primitive(result: Any) -> Callable[[Compiled], Compiled]:
     """Turn `emit(builder, *values)` into a function for kernels. Arrays arrive as pointers."""
 
     def define(emit: Compiled) -> Compiled:
@@ -62,9 +62,9 @@ def _primitive(result: Any) -> Callable[[Compiled], Compiled]:
             return result(types.StarArgTuple.from_types(arguments)), generate
 
         infer.__name__, infer.__doc__ = emit.__name__, emit.__doc__
-        primitive = intrinsic(infer)
-        primitive.__module__ = __name__
-        return primitive  # type: ignore[no-any-return]
+        function = intrinsic(infer)
+        function.__module__ = __name__
+        return function  # type: ignore[no-any-return]
 
     return define
 
@@ -86,66 +86,66 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> A
     return builder.call(function, values, **flags)
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def load(builder: Any, data: Any, index: Any) -> Any:
     return builder.load(_address(builder, data, index), align=8)
 
 
-@_primitive(types.void)
+@primitive(types.void)
 def store(builder: Any, data: Any, index: Any, value: Any) -> None:
     builder.store(value, _address(builder, data, index), align=8)
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def splat(builder: Any, value: Any) -> Any:
     """A float in every lane. The other operations do this to a float themselves."""
     return _widen(builder, value)
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def fma(builder: Any, *values: Any) -> Any:
     """a × b + c."""
     return _call(builder, "fmuladd", _VECTOR, *(_widen(builder, value) for value in values))
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def magnitude(builder: Any, value: Any) -> Any:
     return _call(builder, "fabs", _VECTOR, value)
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def sqrt(builder: Any, value: Any) -> Any:
     return _call(builder, "sqrt", _VECTOR, value)
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def at_least(builder: Any, value: Any, floor: Any) -> Any:
     """The larger of the two, or NaN where the first is NaN."""
     floor = _widen(builder, floor)
     return builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
 
 
-@_primitive(types.float64)
+@primitive(types.float64)
 def total(builder: Any, value: Any) -> Any:
     zero = ir.DoubleType()(0.0)
     return _call(builder, "vector.reduce.fadd", zero.type, zero, value, fastmath=("reassoc",))
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def at_most(builder: Any, value: Any, ceiling: Any) -> Any:
     """A bit for each lane that is at most the ceiling."""
     mask = builder.fcmp_ordered("<=", value, _widen(builder, ceiling))
     return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
 
 
-@_primitive(_TYPE)
+@primitive(_TYPE)
 def _low_bits_as_exponent(builder: Any, value: Any) -> Any:
     shifted = builder.shl(builder.bitcast(value, _BITS), _BITS([52] * LANES))
     return builder.bitcast(shifted, _VECTOR)
 
 
 def _define_operator(operation: Compiled, instruction: str) -> None:
-    @_primitive(_TYPE)
+    @primitive(_TYPE)
     def apply(builder: Any, *values: Any) -> Any:
         return getattr(builder, instruction)(*(_widen(builder, value) for value in values))
 

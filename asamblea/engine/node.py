@@ -70,6 +70,8 @@ class Job(NamedTuple):
 class Step:
     run: Callable[[Floats], Floats]
     cost: float  # roughly nanoseconds a row; it decides when threads are worth their start
+    # The same run with every output divided, if the kernel can do that on its way.
+    dividing: Callable[[float], Callable[[Floats], Floats]] | None = None
 
 
 class Kind(NamedTuple):

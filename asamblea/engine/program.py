@@ -8,11 +8,13 @@ import numpy as np
 
 from ..arrays import Floats
 from .kinds import KINDS
-from .node import Node, Step
+from .node import Job, Node, Step
 from .plan import Plan, Stage
-from .threads import spread, thread_count
+from .threads import free_threads, spread
+from .transforms import divisor_of
 
-_BLOCK_NUMBERS = 1 << 16  # held by one block across all its steps: 512 KB, or 32 MB for 64 rows
+# What one block holds across all its steps: 32 MB at most, and 512 KB if one passes to another.
+_MOST_NUMBERS, _CACHED_NUMBERS = 1 << 22, 1 << 16
 _BLOCK_COST = 50e6  # nanoseconds, so that Ctrl-C is heard
 _THREAD_COST = 150e3  # nanoseconds of work that pay for waking another thread
 _FEWEST_ROWS = 8
@@ -28,30 +30,40 @@ class Program:
         results = [plan.add(node, plan.input) for node in nodes]
         self.width = width
         self.widths = [len(wires) for wires in results]
-        self.cost = 0.0  # roughly nanoseconds a row
-        self._steps: list[tuple[Step, int, tuple[int, ...]]] = []
-        for stage in plan.stages[1:]:
-            self._add_step(_fuse(plan, stage), stage.sources)
+        self._steps = [_fuse(plan, stage) for stage in plan.stages[1:]]  # shared while they live
+        self.cost = sum(step.cost for step in self._steps)  # roughly nanoseconds a row
+        self._calls = [
+            (step.run, stage.sources)
+            for step, stage in zip(self._steps, plan.stages[1:], strict=True)
+        ]
         self._results = []
         for wires in results:
             sources = plan.sources(wires)
             columns = plan.columns(wires, sources)
             whole = np.array_equal(columns, np.arange(plan.stages[sources[0]].width))
             if not whole or len(sources) > 1 or sources == (0,):
-                self._add_step(Step(methodcaller("take", columns, 1), len(columns)), sources)
-                sources = (len(self._steps),)
+                self._calls.append((methodcaller("take", columns, 1), sources))
+                self.cost += len(columns)
+                sources = (len(self._calls),)
             self._results.append(sources[0])
-        self._last_alone = self._results == [len(self._steps)]
+        self._last_alone = self._results == [len(self._calls)]
+        if self._last_alone and len(self._calls) == len(self._steps) > 1:
+            self._fold_division(plan)
         numbers = sum(stage.width for stage in plan.stages[1:]) + sum(self.widths) + 1
-        rows = max(64, min(_BLOCK_NUMBERS / numbers, _BLOCK_COST / (self.cost + 1)))
-        self._block = max(_FEWEST_ROWS, int(min(rows, 64 * _BLOCK_NUMBERS / numbers)))
+        cached = _CACHED_NUMBERS if len(self._calls) > 1 else _MOST_NUMBERS
+        rows = max(64, min(cached / numbers, _BLOCK_COST / (self.cost + 1)))
+        self._block = max(_FEWEST_ROWS, int(min(rows, _MOST_NUMBERS / numbers)))
         self._inline = max(_FEWEST_ROWS, int(min(self._block, 2 * _THREAD_COST / (self.cost + 1))))
 
-    def _add_step(self, step: Step, sources: tuple[int, ...]) -> None:
-        self._steps.append((step, sources[0], sources if len(sources) > 1 else ()))
-        self.cost += step.cost
+    def _fold_division(self, plan: Plan) -> None:
+        """An average ends in a division, which costs a row as much as a small forest does."""
+        *_, before, last = plan.stages
+        if last.sources == (len(self._steps) - 1,) and (dividing := self._steps[-2].dividing):
+            divisor = divisor_of(_jobs(plan, last), before.width)
+            if divisor is not None:
+                self._calls[-2:] = [(dividing(divisor), before.sources)]
 
-    def run(self, matrix: Floats) -> list[Floats]:
+    def __call__(self, matrix: Floats) -> list[Floats]:
         """One new matrix for each node."""
         rows, width = matrix.shape
         if width != self.width:
@@ -59,7 +71,7 @@ class Program:
         if rows <= self._inline:
             return self._run(matrix)
         # Two blocks or more a thread, so that one that starts late does not hold up the rest.
-        shares = 1 if thread_count() == 1 else 2 * thread_count()
+        shares = 1 if free_threads() == 1 else 2 * free_threads()
         block = min(self._block, max(self._inline // 2, -(-rows // shares)))
         block = -(-block // _FEWEST_ROWS) * _FEWEST_ROWS
         if rows <= block:
@@ -74,21 +86,25 @@ class Program:
         spread(run_block, range(0, rows, block))
         return outputs
 
-    __call__ = run
-
     def _run(self, matrix: Floats) -> list[Floats]:
         if not matrix.flags.carray or matrix.dtype != _FLOAT:  # or the kernels would recompile
             matrix = np.array(matrix, np.float64, order="C")
         values = [matrix]
-        for step, source, several in self._steps:
-            joined = np.concatenate([values[s] for s in several], 1) if several else values[source]
-            values.append(step.run(joined))
+        for call, sources in self._calls:
+            if len(sources) == 1:
+                values.append(call(values[sources[0]]))
+            else:
+                values.append(call(np.concatenate([values[at] for at in sources], 1)))
         return values[-1:] if self._last_alone else [values[at] for at in self._results]
+
+
+def _jobs(plan: Plan, stage: Stage) -> list[Job]:
+    return [job._replace(inputs=plan.columns(job.inputs, stage.sources)) for job in stage.jobs]
 
 
 def _fuse(plan: Plan, stage: Stage) -> Step:
     """A model has a program for each kind of question, and they share their equal steps."""
-    jobs = [job._replace(inputs=plan.columns(job.inputs, stage.sources)) for job in stage.jobs]
+    jobs = _jobs(plan, stage)
     key = tuple((job.node.digest, job.inputs.tobytes(), job.offset, job.weight) for job in jobs)
     step = _FUSED.get(key)
     if step is None:

@@ -3,9 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
+from typing import TypeVar
 
 from ..errors import InputError
+
+_Result = TypeVar("_Result")
+_sharing = ContextVar("sharing", default=False)
 
 
 @cache
@@ -21,23 +26,32 @@ def thread_count() -> int:
     return int(setting)
 
 
-def spread(work: Callable[[int], None], items: Sequence[int]) -> None:
-    """Do every item. The caller works too, so a busy pool slows it but never blocks it."""
+def free_threads() -> int:
+    """How many threads the caller may use: only its own, if it is doing a share of spread work."""
+    return 1 if _sharing.get() else thread_count()
+
+
+def spread(work: Callable[[int], _Result], items: Sequence[int]) -> list[_Result]:
+    """Each item's result. The caller works too, so a busy pool slows it but never blocks it."""
     pending = iter(items)
+    results: dict[int, _Result] = {}
 
     def drain() -> None:
-        for item in pending:
-            work(item)
+        token = _sharing.set(True)
+        try:
+            for item in pending:
+                results[item] = work(item)
+        finally:
+            _sharing.reset(token)
+            for _ in pending:  # after Ctrl-C or an error, leave the others nothing more to start
+                pass
 
-    others = [_pool().submit(drain) for _ in range(min(thread_count(), len(items)) - 1)]
-    try:
-        drain()
-    finally:
-        for _ in pending:  # after Ctrl-C, leave the other threads nothing more to start
-            pass
+    others = [_pool().submit(drain) for _ in range(min(free_threads(), len(items)) - 1)]
+    drain()
     for other in others:
         if not other.cancel():
             other.result()
+    return [results[item] for item in items]
 
 
 @cache

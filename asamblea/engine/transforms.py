@@ -64,19 +64,7 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
         wires[part, 0], wires[part, 1] = job.inputs, job.offset + np.arange(len(job.inputs))
         table[part, :-1], table[part, -1] = job.node.arrays["table"], job.weight
 
-    # The end of every average: one number divides the whole matrix.
-    divisor = float(jobs[0].node.arrays["table"][0, 2])
-    divides = (
-        len(jobs) == jobs[0].weight == 1
-        and jobs[0].node.digest == scale(0.0, divisor).digest
-        and np.array_equal(jobs[0].inputs, np.arange(width))
-    )
-
     def run(matrix: Floats) -> Floats:
-        if divides and matrix.shape[1] == width:
-            out = np.empty(matrix.shape)
-            _divide(matrix, divisor, out)
-            return out
         out = np.zeros((len(matrix), width))
         _apply(matrix, wires, table, out)
         return out
@@ -84,11 +72,14 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
     return Step(run, 1.5 * len(wires))
 
 
-@jit
-def _divide(matrix: Floats, divisor: float, out: Floats) -> None:
-    values, quotients = matrix.ravel(), out.ravel()
-    for place in range(len(values)):
-        quotients[place] = values[place] / divisor
+def divisor_of(jobs: Sequence[Job], width: int) -> float | None:
+    """The number by which these jobs divide so many columns, if that is all that they do."""
+    node, inputs, _, weight = jobs[0]
+    if node.kind != IDENTITY.kind or len(jobs) > 1 or weight != 1:
+        return None
+    divisor = float(node.arrays["table"][0, 2])
+    whole = np.array_equal(inputs, np.arange(width))
+    return divisor if whole and node.digest == scale(0.0, divisor).digest else None
 
 
 @jit

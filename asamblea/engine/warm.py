@@ -30,4 +30,3 @@ def warm() -> None:
         trees([leaf], float32=False),
     )
     run(every_kind, one)
-    run(scale(0.0, 2.0), one)  # a lone division has a kernel of its own
