@@ -2,7 +2,8 @@
 
     python benchmarks/engine.py --data FOLDER [CASE ...]
 
-The fitted estimators and TL2cgen's libraries are kept in --work, as they take minutes to make.
+The fitted estimators and TL2cgen's libraries are kept in --work, as gcc needs most of an hour
+for the deep forest.
 """
 
 import argparse

@@ -1,12 +1,11 @@
 """The one way in which every engine is checked and timed, in whichever environment it lives."""
 
-import statistics
 import time
 
 import numpy as np
 
 SIZES = (1, 100, 10_000)
-_ROUNDS, _ROUND_SECONDS, _PATIENCE = 7, 0.05, 2.0
+_ROUNDS, _ROUND_SECONDS, _PATIENCE = 20, 0.05, 3.0
 _TOO_SLOW = 30.0
 
 
@@ -40,7 +39,7 @@ def _agrees(found, expected):
 
 
 def _seconds(predict, batches):
-    """The median of a few rounds."""
+    """The fastest of a few rounds: on a shared host, slow spells last longer than a round."""
     rounds, calls, begun = [], 0, time.perf_counter()
     while len(rounds) < _ROUNDS and (not rounds or time.perf_counter() - begun < _PATIENCE):
         start, first = time.perf_counter(), calls
@@ -48,4 +47,4 @@ def _seconds(predict, batches):
             predict(batches[calls % len(batches)])
             calls += 1
         rounds.append(elapsed / (calls - first))
-    return statistics.median(rounds)
+    return min(rounds)

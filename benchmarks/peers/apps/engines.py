@@ -21,8 +21,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor, _forest
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from stopwatch import time_sizes
 
-MOST_NODES = 500_000  # gcc needs about a minute for each 100,000
-
 
 def onnx_runtime(estimator, rows, _case):
     if isinstance(rows, np.ndarray):
@@ -53,12 +51,10 @@ def onnx_runtime(estimator, rows, _case):
 def compiled_trees(estimator, _rows, case):
     if not isinstance(estimator, _forest.BaseForest | HistGradientBoostingRegressor):
         return "trees only"
-    if sum(tree.tree_.node_count for tree in getattr(estimator, "estimators_", ())) > MOST_NODES:
-        return "too large to compile"
     library = case.with_suffix(".so")
     if not library.exists():
         model = treelite.sklearn.import_model(estimator)
-        tl2cgen.export_lib(model, "gcc", library, params={"parallel_comp": 32}, nthread=1)
+        tl2cgen.export_lib(model, "gcc", library, params={"parallel_comp": 100})
     predictor = tl2cgen.Predictor(library, nthread=1)
 
     def predict(part):
