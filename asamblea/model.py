@@ -1,13 +1,16 @@
 """A trained model as users meet it: rows in their own columns, answers in their own labels."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arrays import Array, Floats
+from .batches import answer_rows
 from .ensemble import PREDICT, Answer, Ensemble, Question
 from .errors import InputError
 from .schema import Schema
@@ -47,15 +50,16 @@ class Model:
     ) -> Array:
         """One label or value a row. With two classes, `positive` wins from `threshold` up."""
         if threshold is not None or positive is not None:
-            return self._ask(
-                rows, Question(rule, threshold=threshold, positive=positive)
-            ).predictions
-        predictions = self.ensemble.predict(self.schema.encode(rows).matrix, rule)
-        return self.schema.target.decode(predictions)
+            question = Question(rule, threshold=threshold, positive=positive)
+            return self._ask(rows, question, "predictions")
+        predict: Callable[[Floats], Array] = self.ensemble.predict
+        if rule is not None:
+            predict = partial(self.ensemble.predict, rule_name=rule)
+        return self.schema.target.decode(answer_rows(self.schema, self.ensemble, rows, predict))
 
     def predict_proba(self, rows: Any, *, rule: str | None = None) -> Floats:
         """Row × class, with the columns in the order of `classes`."""
-        return cast(Floats, self._ask(rows, Question(rule, probabilities=True)).probabilities)
+        return self._ask(rows, Question(rule, probabilities=True), "probabilities")
 
     def predict_interval(
         self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
@@ -63,7 +67,7 @@ class Model:
         """Row × 2: ends that hold the true value for about that share of rows."""
         if self.classes:
             raise InputError("a classification model has no intervals; use predict_set")
-        return cast(Floats, self._ask(rows, Question(rule, coverage=coverage)).intervals)
+        return self._ask(rows, Question(rule, coverage=coverage), "intervals")
 
     def predict_set(
         self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
@@ -71,16 +75,16 @@ class Model:
         """For each row, labels that include the true one for about that share of rows."""
         if not (labels := self.classes):
             raise InputError("a regression model has no label sets; use predict_interval")
-        sets = cast(Array, self._ask(rows, Question(rule, coverage=coverage)).sets)
+        sets = self._ask(rows, Question(rule, coverage=coverage), "sets")
         return [[labels[index] for index in np.flatnonzero(row)] for row in sets]
 
     def votes(self, rows: Any) -> Array:
         """Row × member: each member's own prediction."""
-        return cast(Array, self._ask(rows, Question(votes=True)).votes)
+        return self._ask(rows, Question(votes=True), "votes")
 
     def scores(self, rows: Any) -> Floats:
         """Row × member × class: each member's probabilities or margins (× 1: its value)."""
-        return cast(Floats, self._ask(rows, Question(scores=True)).scores)
+        return self._ask(rows, Question(scores=True), "scores")
 
     def evaluate(
         self,
@@ -116,9 +120,10 @@ class Model:
         """Answer for rows that the schema has encoded."""
         decode = self.schema.target.decode
         if question is PREDICT or question == PREDICT:
-            return Answer(self.ensemble.default, decode(self.ensemble.predict(matrix)))
+            codes = self.ensemble.predict(matrix)
+            return Answer(self.ensemble.default, decode(codes), codes)
         answer = self.ensemble.answer(matrix, self.resolve(question))
-        answer.predictions = decode(answer.predictions)
+        answer.codes, answer.predictions = answer.predictions, decode(answer.predictions)
         if answer.votes is not None:
             answer.votes = decode(answer.votes)
         return answer
@@ -146,5 +151,8 @@ class Model:
         self.answer(row, Question(probabilities=rule.probabilities is not None))
         self.answer(row, Question(votes=True))
 
-    def _ask(self, rows: Any, question: Question) -> Answer:
-        return self.answer(self.schema.encode(rows).matrix, question)
+    def _ask(self, rows: Any, question: Question, part: str) -> Array:
+        """One field of the answer."""
+        return answer_rows(
+            self.schema, self.ensemble, rows, lambda m: getattr(self.answer(m, question), part)
+        )

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 import orjson
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
@@ -24,6 +25,7 @@ from ..arrays import Floats
 from ..ensemble import Question
 from ..errors import InputError
 from ..model import Model
+from ..schema.cells import spell
 from .endpoint import Result
 from .store import Store
 from .visit import Visit
@@ -93,12 +95,13 @@ class Metrics:
         tally.missing += encoded.missing
         if encoded.strangers:
             tally.unseen.update({name: found.cells for name, found in encoded.strangers.items()})
-        if result.computed is not None and model.ensemble.classes:
-            labels = result.computed.predictions.tolist()
-            if len(labels) == 1:
-                tally.classes[labels[0]] += 1  # `update` takes several times as long to start
+        codes = result.computed.codes if result.computed else None
+        if codes is not None and (labels := model.schema.target.classes):
+            if len(codes) == 1:
+                tally.classes[labels[codes[0]]] += 1
             else:
-                tally.classes.update(labels)
+                counts = np.bincount(codes)
+                tally.classes.update({labels[at]: int(counts[at]) for at in counts.nonzero()[0]})
         if tally.sample is None:
             tally.sample = model, encoded.matrix[:_SAMPLED_ROWS].copy()
 
@@ -148,8 +151,7 @@ class Metrics:
             yield "member_disagreement", "_count", by_model, tally.sampled_rows
             yield "member_disagreement", "_sum", by_model, tally.disagreement
             for label, rows in tally.classes.items():
-                text = str(label).lower() if isinstance(label, bool) else str(label)
-                yield "predictions", "_total", (*by_model, ("class", text)), rows
+                yield "predictions", "_total", (*by_model, ("class", spell(label))), rows
             yield "missing_values", "_total", by_model, tally.missing
             for feature, cells in tally.unseen.items():
                 yield "unseen_values", "_total", (*by_model, ("feature", feature)), cells

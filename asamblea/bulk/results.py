@@ -10,6 +10,7 @@ from ..arrays import Array, Bools
 from ..ensemble import Answer
 from ..errors import InputError
 from ..model import Model
+from ..schema.cells import spell
 from ..tables import Cells, Table
 
 
@@ -26,7 +27,7 @@ class Results:
         columns = {"prediction": self._decoded(answer.predictions)}
         if answer.probabilities is not None:
             for label, values in zip(self._classes, answer.probabilities.T, strict=True):
-                columns[f"probability_{_text(label)}"] = pl.Series(values)
+                columns[f"probability_{spell(label)}"] = pl.Series(values)
         if answer.intervals is not None:
             columns["lower"], columns["upper"] = map(pl.Series, answer.intervals.T)
         if answer.sets is not None:
@@ -55,10 +56,6 @@ class Results:
         ).gather(codes)
 
 
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _carried(cells: Cells) -> pl.Series:
     """An ID column as it came: no rule for cells touches it."""
     if not isinstance(cells, np.ndarray):
@@ -68,4 +65,4 @@ def _carried(cells: Cells) -> pl.Series:
     values = cells.tolist()
     if all(value is None or (type(value) is int and abs(value) < 2**63) for value in values):
         return pl.Series(values, dtype=pl.Int64)
-    return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
+    return pl.Series([None if value is None else spell(value) for value in values], dtype=pl.String)

@@ -62,6 +62,11 @@ def plain(value: object) -> object:
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
+def spell(value: object) -> str:
+    """A label or a cell as text, with booleans as JSON has them."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def tidy(text: str) -> str:
     """The text without stray spaces, and with its accents composed."""
     return " ".join(unicodedata.normalize("NFC", text).split())

@@ -21,10 +21,6 @@ class Encoded(NamedTuple):
     strangers: Mapping[str, Unseen]  # by column
 
     @property
-    def unseen(self) -> int:
-        return sum(found.cells for found in self.strangers.values()) if self.strangers else 0
-
-    @property
     def warnings(self) -> list[str]:
         return describe_unseen(self.strangers) if self.strangers else []
 

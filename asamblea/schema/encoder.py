@@ -45,6 +45,8 @@ class Encoder:
         self._unseen = np.array(
             [r.unseen if isinstance(r, CategoryReader) else np.nan for r in self._readers], float
         )
+        categories = np.flatnonzero(~np.isnan(self._unseen))
+        self._unseen_codes = categories, self._unseen[categories]
         self._marks = np.array([ord(c.decimal) * (c.kind == "number") for c in used], np.int64)
         self._numeric = bool(self._marks.all())
         self._sentinels = [(at, value) for at, c in enumerate(used) for value in c.sentinels]
@@ -157,7 +159,7 @@ class Encoder:
     def _survey(self, values: Floats) -> Any:
         if self._sentinels:
             blank(values, self._sentinel_columns, self._sentinel_values)
-        return survey(values, self._unseen)
+        return survey(values, *self._unseen_codes)
 
     def _expand(self, values: Floats) -> Floats:
         if not self._expands:

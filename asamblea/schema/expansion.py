@@ -22,16 +22,18 @@ def blank(values: Floats, columns: Ints, sentinels: Floats) -> None:
 
 
 @jit
-def survey(values: Floats, unseen: Floats) -> tuple[int, int, int]:
-    """Count the cells that are missing, that equal their column's `unseen` code, and too large."""
-    missing = strange = large = 0
-    for row in range(values.shape[0]):
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            missing += value != value
-            strange += value == unseen[column]
-            large += abs(value) > LARGEST
-    return missing, strange, large
+def survey(values: Floats, columns: Ints, unseen: Floats) -> tuple[int, int, int]:
+    """Count the cells that are missing, that hold their column's `unseen` code, and too large."""
+    cells = values.reshape(values.size)
+    usual = missing = strange = 0
+    for at in range(cells.size):
+        usual += abs(cells[at]) <= LARGEST
+    for at in range(cells.size if usual < cells.size else 0):
+        missing += np.isnan(cells[at])
+    for row in range(values.shape[0] if columns.size else 0):
+        for index in range(columns.size):
+            strange += values[row, np.uint64(columns[index])] == unseen[index]
+    return missing, strange, cells.size - usual - missing
 
 
 @inline

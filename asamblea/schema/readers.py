@@ -8,7 +8,7 @@ from datetime import date, time
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..tables import Cells, Texts, distinct, plain_dates, plain_numbers
+from ..tables import Cells, Texts, distinct, plain_dates, plain_numbers, without_repeats
 from .cells import MISSING_MARKERS, TRUTH, CellError, fold, parse_number, plain, show
 from .column import Column, Conventions, Label
 from .dates import DAY, parse_clock, parse_date, seconds_of, seconds_of_day
@@ -154,7 +154,8 @@ class CategoryReader(Reader):
     def read_all(self, cells: Cells) -> Floats:
         if isinstance(cells, np.ndarray) and cells.dtype == object and self._texts:
             with suppress(CellError, TypeError):  # the careful way finds the row
-                return np.fromiter(map(self.read, cells), np.float64, len(cells))
+                values, rows = without_repeats(cells)
+                return np.fromiter(map(self.read, values), np.float64, len(values))[rows]
         return super().read_all(cells)
 
     def _by_value(self, key: str) -> float:

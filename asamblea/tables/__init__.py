@@ -1,6 +1,15 @@
 """From a user's bytes to named columns of raw cells, and back. The schema gives cells meaning."""
 
-from .columns import Cells, Texts, cell_at, distinct, objects, plain_dates, plain_numbers
+from .columns import (
+    Cells,
+    Texts,
+    cell_at,
+    distinct,
+    objects,
+    plain_dates,
+    plain_numbers,
+    without_repeats,
+)
 from .delimited import parse_csv
 from .examples import EXAMPLE_TARGETS
 from .files import read_blocks, read_table
@@ -27,4 +36,5 @@ __all__ = [
     "read_blocks",
     "read_table",
     "suggest",
+    "without_repeats",
 ]

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, Floats, Ints
-from .scanning import code_texts, read_plain_numbers
+from .scanning import code_texts, code_words, read_plain_numbers
 
+_SAMPLE = 64
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)Z?", re.ASCII)
 _DIGITS_AS_ZERO = np.frombuffer(bytes.maketrans(b"123456789", b"0" * 9), np.uint8)
 
@@ -48,6 +49,18 @@ def objects(values: Sequence[Any]) -> Array:
 
 def cell_at(cells: Cells, row: int) -> object:
     return cells[row : row + 1].tolist()[0]
+
+
+def without_repeats(cells: Array) -> tuple[Array, Ints | slice]:
+    """Objects, and the index that gives `cells` from them.
+
+    Most readers make one object of a repeated text. Then addresses tell the repeats, far sooner
+    than values do.
+    """
+    if len(cells) < 8 * _SAMPLE or len(set(map(id, cells[:_SAMPLE]))) > _SAMPLE // 2:
+        return cells, slice(None)
+    firsts, codes = code_words(np.frombuffer(cells.tobytes(), np.uintp))
+    return cells[firsts], codes
 
 
 def distinct(cells: Cells) -> tuple[list[Any], Ints]:

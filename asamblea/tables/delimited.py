@@ -41,7 +41,7 @@ def parse_csv(body: bytes) -> Table:
     """A request's CSV, read in memory. A line of empty cells is a row of missing values."""
     if not body.isascii() or b"\0" in body[:4]:
         body = b"".join(as_utf8([body], ""))
-    if len(body) > MOST_BODY_LINES and max(map(body.count, b"\r\n")) > MOST_BODY_LINES:
+    if len(body) > MOST_BODY_LINES and _count_lines(body) > MOST_BODY_LINES:
         raise TooLargeError(f"A CSV body may have {MOST_BODY_LINES:,} lines at most")
     header = _plain_header(bytes(body[: body.find(b"\n", 0, _LONGEST_KEPT_HEADER) + 1]))
     if header is not None:
@@ -52,6 +52,11 @@ def parse_csv(body: bytes) -> Table:
             grid = Grid(block.cells, firsts[1:], len(names))
             return Table(names, grid, len(firsts) - 1, lines=lines[1:] + 1, separator=separator)
     return next(read_delimited([bytes(body)], "", keep_blank=True))
+
+
+def _count_lines(body: bytes) -> int:
+    """`bytes.count` would hold the interpreter's lock, and stall the other requests."""
+    return max(int(np.count_nonzero(np.frombuffer(body, np.uint8) == end)) for end in b"\r\n")
 
 
 @lru_cache(maxsize=64)

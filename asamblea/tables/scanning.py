@@ -11,6 +11,7 @@ from .numerals import U, leading_zeros, read_number, word_at
 _QUOTE, _SPACE, _CR, _LF = b'" \r\n'
 _ONES, _HIGHS = 0x0101010101010101, 0x8080808080808080
 _FNV_START, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+_GOLDEN_RATIO, _RECENT_BITS = 0x9E3779B97F4A7C15, 11
 
 
 @inline
@@ -212,4 +213,19 @@ def code_texts(text: Array, starts: Array, ends: Array) -> tuple[Ints, Ints]:
             found += 1
             table[slot] = found
         codes[row] = table[slot] - 1
+    return firsts[:found], codes
+
+
+@jit
+def code_words(words: Array) -> tuple[Ints, Ints]:
+    """As `code_texts`, but it remembers only recent words, so that one may get several codes."""
+    recent = np.full(1 << _RECENT_BITS, -1)
+    firsts, codes = np.empty(words.size, np.int64), np.empty(words.size, np.int64)
+    found = 0
+    for row in range(words.size):
+        slot = U(words[row]) * U(_GOLDEN_RATIO) >> U(64 - _RECENT_BITS)
+        if recent[slot] < 0 or words[U(firsts[U(recent[slot])])] != words[row]:
+            recent[slot], firsts[found] = found, row
+            found += 1
+        codes[row] = recent[slot]
     return firsts[:found], codes

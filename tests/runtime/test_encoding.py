@@ -53,7 +53,7 @@ def test_every_form_of_a_table_gives_the_same_matrix(form, repeats):
     names = [column.name for column in MIXED.columns]
     encoded = MIXED.encode(FORMS[form](names, rows * repeats))
     assert_array_equal(encoded.matrix, matrix * repeats)
-    assert (encoded.missing, encoded.unseen, encoded.warnings) == (5 * repeats, 0, [])
+    assert (encoded.missing, encoded.warnings) == (5 * repeats, [])
 
 
 def test_records_match_by_name_in_any_order_and_case():
@@ -130,7 +130,7 @@ def test_an_unseen_category_is_counted_and_reported_once_over_blocks():
     row = ["Lima", 0, 1, "maybe", None]
     encoded = Encoded.join([MIXED.encode([row], first_row=number) for number in (1, 2)])
     assert_array_equal(encoded.matrix, [[3, 1, NAN, NAN]] * 2)
-    assert encoded.unseen == 4
+    assert sum(found.cells for found in encoded.strangers.values()) == 4
     assert "'city'" in encoded.warnings[0] and "2 rows" in encoded.warnings[0]
     assert "'Lima' in row 1" in encoded.warnings[0]
 

@@ -102,7 +102,7 @@ def _split_all(
                 if drawn >= limits.columns and best >= 0:
                     break
                 state = state * _FACTOR + _INCREMENT
-                other = drawn + np.int64((state >> _HALF) * uint64(width - drawn) >> _HALF)
+                other = drawn + int((state >> _HALF) * uint64(width - drawn) >> _HALF)
                 order[drawn], order[other] = order[other], order[drawn]
                 found = _best_cut(lists[order[drawn], start:end], facts, whole, limits.leaf_rows)
                 if found[0] > cut[0]:

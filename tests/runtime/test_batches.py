@@ -1,0 +1,59 @@
+"""Many rows are answered in blocks on several threads, as if they were one table."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from handmade import echo, three_stumps
+from numpy.testing import assert_array_equal
+
+from asamblea.engine.threads import thread_count
+from asamblea.errors import InputError
+from asamblea.schema import Column, Schema, Target
+from asamblea.tables import objects
+
+ROWS = np.random.default_rng(0).uniform(0, 4, size=(9001, 2))
+FORMS = {
+    "array": lambda rows: rows,
+    "lists": lambda rows: rows.tolist(),
+    "pandas": lambda rows: pd.DataFrame(rows, columns=["width", "age"]),
+    "polars": lambda rows: pl.DataFrame(rows, schema=["width", "age"]),
+}
+
+
+@pytest.fixture(autouse=True)
+def three_threads(monkeypatch):
+    monkeypatch.setenv("ASAMBLEA_THREADS", "3")
+    thread_count.cache_clear()
+    yield
+    thread_count.cache_clear()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_answers_keep_the_order_of_the_rows(form):
+    model, rows, above = three_stumps(), FORMS[form](ROWS), ROWS[:, :1] > [1, 2, 3]
+    assert_array_equal(model.predict(rows), np.where(above[:, 1], "yes", "no"))
+    assert_array_equal(model.predict_proba(rows)[:, 1], above.sum(axis=1) / 3)
+    assert_array_equal(model.votes(rows), np.where(above, "yes", "no"))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_error_names_the_first_bad_row_of_the_whole_table(form):
+    rows = ROWS.copy()
+    rows[[6000, 8000], 1] = 1e300
+    with pytest.raises(InputError, match="row 6001, feature 'age'"):
+        three_stumps().predict(FORMS[form](rows))
+
+
+def test_a_decimal_comma_that_only_the_last_row_proves_holds_for_all():
+    assert echo().predict([["1,250"]] * 9000 + [["1,5"]]).tolist() == [1.25] * 9000 + [1.5]
+
+
+def test_more_categories_than_are_remembered_by_address_keep_their_codes():
+    labels = tuple(f"c{number}" for number in range(5000))
+    schema = Schema(
+        columns=(Column(name="code", kind="category", categories=labels),),
+        target=Target(name="y", task="regression"),
+    )
+    codes = np.append(np.zeros(100, int), np.random.default_rng(0).integers(5000, size=20_000))
+    assert_array_equal(schema.encode({"code": objects(labels)[codes]}).matrix[:, 0], codes)
