@@ -15,6 +15,7 @@ _REPEATS = 3
 _ROWS = (100, 1000)
 # The rows are as many as fit in this much engine time, so the report stays a small part of a run.
 _NANOSECONDS = 5e7
+_NANOSECONDS_A_NUMBER = 1.5  # to shuffle an input, or to weigh an output
 _MOST_COLUMNS = 200
 
 
@@ -33,7 +34,8 @@ def measure_importance(
         slots.setdefault(name, []).append(slot)
     if not probes or len(slots) > _MOST_COLUMNS:
         return []
-    cost = Program([_answering(probes[0])], probes[0].ensemble.width).cost
+    program = Program([_answering(probes[0])], probes[0].ensemble.width)
+    cost = program.cost + _NANOSECONDS_A_NUMBER * (program.width + program.widths[0])
     size = np.clip(_NANOSECONDS / (cost * len(slots) * _REPEATS), *_ROWS)
     rng = np.random.default_rng(seed)
     losses, scored = [], []

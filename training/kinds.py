@@ -36,6 +36,15 @@ def _fit(estimator: Estimator, matrix: Array, targets: Array, weights: Floats | 
     estimator.fit(matrix, targets, **({} if weights is None else {"sample_weight": weights}))
 
 
+def _fit_tree(tree: Estimator, matrix: Array, targets: Array, weights: Floats | None) -> None:
+    """As scikit-learn's forests do it: checking the input would take longer than a small fit."""
+    if isinstance(tree, Cart) or tree.criterion == "poisson":  # which must check its targets
+        _fit(tree, matrix, targets, weights)
+    else:
+        matrix, gaps = np.asfortranarray(matrix, dtype=np.float32), np.isnan(matrix).any(axis=0)
+        tree._fit(matrix, targets, weights, False, gaps if gaps.any() else None)
+
+
 def _fit_neighbours(knn: Estimator, matrix: Array, targets: Array, _: Floats | None) -> None:
     knn.set_params(n_neighbors=min(knn.n_neighbors, len(matrix))).fit(matrix, targets)
 
@@ -93,7 +102,7 @@ class Kind:
 _SVM_STEPS = 2_000_000
 
 KINDS: dict[str, Kind] = {
-    "tree": Kind(DecisionTreeClassifier, DecisionTreeRegressor, "tree", quick=Cart),
+    "tree": Kind(DecisionTreeClassifier, DecisionTreeRegressor, "tree", fit=_fit_tree, quick=Cart),
     "svm": Kind(
         partial(SVC, max_iter=_SVM_STEPS),
         partial(SVR, max_iter=_SVM_STEPS),

@@ -28,6 +28,7 @@ from .resampling import (
 from .tasks import run_tasks
 
 _TREE_BYTES = 2 << 30
+_SMALL_CELLS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,12 @@ def fit_members(problem: Problem, jobs: Sequence[Job], label: str = "Fitting") -
 
 
 def fits_at_once(problem: Problem, jobs: Sequence[Job]) -> int:
-    """How many fits memory allows. A growing tree takes two nodes a row, of a float a class."""
+    """How many fits memory allows. A growing tree takes two nodes a row, of a float a class.
+
+    A small tree is mostly Python, so threads would only pass the interpreter's lock around.
+    """
+    if problem.matrix.size < _SMALL_CELLS and all(job.spec.kind == "tree" for job in jobs):
+        return 1
     rows = [
         min(len(job.sample.rows), job.spec.row_limit or len(problem))
         for job in jobs

@@ -7,6 +7,7 @@ child, always further on, or 0 at a leaf. `feature` is the column that it tests,
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +39,13 @@ def trees(
     left, right, feature, threshold, missing_left, value = (
         np.concatenate(parts) for parts in zip(*fitted, strict=True)
     )
-    sizes = [np.size(tree.left) for tree in fitted]
-    order, children = _pair_siblings(ints(left), ints(right), np.cumsum([0, *sizes[:-1]]))
+    roots = ints([0, *accumulate(np.size(tree.left) for tree in fitted[:-1])])
+    order, children = _pair_siblings(ints(left), ints(right), roots)
     leaves = children == 0
     values, value_rows = _distinct_rows(floats(value.reshape(len(value), -1)[order[leaves]]))
     feature = feature[order].astype(np.int32)
     feature[leaves] = value_rows
-    threshold = np.where(leaves, 0.0, threshold[order])
+    threshold = np.where(leaves, 0.0, floats(threshold[order]))
     starts = np.zeros(len(fitted), np.int64) if outputs is None else ints(outputs)
     arrays = {
         "left": children,
@@ -138,10 +139,13 @@ def _distinct_rows(values: Floats) -> tuple[Floats, Ints]:
     return values[first], places
 
 
+@jit
 def _before_rounding(thresholds: Floats) -> Floats:
     """The largest x whose float32 is at most each threshold, so that no input needs rounding."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        below = thresholds.astype(np.float32)
-        below = np.where(below > thresholds, np.nextafter(below, np.float32(-np.inf)), below)
-        halfway = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
-        return np.where(halfway.astype(np.float32) > below, np.nextafter(halfway, -np.inf), halfway)
+    limits = np.empty_like(thresholds)
+    for at, threshold in enumerate(thresholds):
+        below = np.float32(threshold)
+        below = np.nextafter(below, np.float32(-np.inf)) if below > threshold else below
+        halfway = (np.float64(below) + np.nextafter(below, np.float32(np.inf))) / 2
+        limits[at] = np.nextafter(halfway, -np.inf) if np.float32(halfway) > below else halfway
+    return limits
