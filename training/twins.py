@@ -4,15 +4,12 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 
 # A table with fewer distinct rows than this repeats them by its nature, and could not be folded.
 _FEWEST_PATTERNS = 20
 # Rows are copies when they repeat this many times more often than chance would have it.
 _BEYOND_CHANCE = 10
-# A pattern of so many rows, with so many (and this share) off its commonest target, is observed
-# again and again: copies would agree.
-_COMMON_ROWS, _DISSENTING_ROWS, _DISSENTING_SHARE = 5, 2, 0.1
 # The share of all rows that twins may add to the largest group.
 _MOST_CHAINED = 0.25
 
@@ -36,24 +33,11 @@ def find_twins(matrix: Floats, targets: Floats) -> Ints:
     for column in matrix.T:
         chance *= _shares(column, column[repeated])
     first_copy, copies = _gather(_hash_rows(np.column_stack([first, targets_here])))
-    # Correlated columns, such as a shop's town and size, match more often than that.
-    observed = _observed_often(first, sizes, copies)
-    chance[observed] = np.maximum(chance, _BEYOND_CHANCE * sizes)[observed]
     copied = (copies > 1) & (copies > chance * _shares(targets, targets_here))
     # Where most of a pattern is one copied row, holding that out alone would invert its lesson.
     whole = np.isin(first, first[(sizes > chance) | (copied & (2 * copies >= sizes))])
     own[repeated] = np.select([whole, copied], [first, repeated[first_copy]], repeated)
     return own
-
-
-def _observed_often(first: Ints, sizes: Ints, copies: Ints) -> Bools:
-    """The rows of common patterns whose targets vary, or of all common ones if most do vary."""
-    agreeing = np.zeros(first.max() + 1, np.int64)
-    np.maximum.at(agreeing, first, copies)
-    common = sizes >= _COMMON_ROWS
-    dissenting = sizes - agreeing[first]
-    varied = common & (dissenting >= np.maximum(_DISSENTING_ROWS, _DISSENTING_SHARE * sizes))
-    return common if 2 * len(np.unique(first[varied])) > len(np.unique(first[common])) else varied
 
 
 def _gather(hashes: Ints) -> tuple[Ints, Ints]:

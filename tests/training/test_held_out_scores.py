@@ -62,7 +62,6 @@ def test_a_row_that_every_group_has_does_not_merge_the_groups():
     table = patients()
     for column in range(5):
         table[f"x{column}"][::10] = 0.0
-    table["y"][::10] = "no"
     model = train(table, "y", group="patient", recipe=TREES)
     assert model.report["evaluation"]["rows"]["groups"] > 80
     assert any("link too many groups" in note for note in model.report["notes"])
@@ -88,12 +87,12 @@ def test_different_amounts_from_one_shop_are_separate_observations():
     assert train(first, "y", recipe=TREES, test=last).provenance["rows"] == 500
 
 
-def test_columns_that_describe_the_shop_do_not_make_its_sales_twins():
-    table = sales()
-    about = noise(30, 3, 3)[np.unique(table["shop"], return_inverse=True)[1]]
-    model = train(table_of(about, table["y"], shop=table["shop"]), "y", recipe=TREES)
-    assert score(model, "rmse") < 1.2
-    assert not any("twin" in note for note in model.report["notes"])
+@pytest.mark.parametrize("times", [3, 5, 10])
+def test_an_item_that_was_measured_many_times_is_never_scored_on_itself(times):
+    targets = np.repeat(noise(300, 1, 1)[:, 0], times) + 0.1 * noise(300 * times, 1, 2)[:, 0]
+    model = train(table_of(np.repeat(noise(300, 6), times, axis=0), targets), "y", recipe=TREES)
+    assert score(model, "r2") < 0.1
+    assert any("twin" in note for note in model.report["notes"])
 
 
 def test_copies_in_a_coarse_table_stay_together_without_joining_their_neighbours():
