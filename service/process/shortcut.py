@@ -132,11 +132,16 @@ class ShortcutProtocol(HttpToolsProtocol):
         if self.transport.is_closing():
             return
         if self._request is not None and (received := self._request.received):
-            self._request = None
+            self._forget()
             self._pass_on(received)
         elif self._untimed:
             self._untimed = False
             self.on_response_complete()
+
+    def _forget(self) -> None:
+        if self._request is not None:
+            del self._request.parser  # they hold each other, and full collections are rare here
+            self._request = None
 
     def _pass_on(self, data: bytes) -> None:
         self._untimed = False
@@ -160,7 +165,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         super().retire(within)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._request = None
+        self._forget()
         super().connection_lost(exc)
 
 

@@ -58,6 +58,25 @@ def mixed_requests(chance, versions):
     ]
 
 
+def test_memory_levels_off_as_connections_come_and_go(two_versions):
+    memory, content = [], body(0).ljust(60_000)
+    with Server(two_versions) as server:
+        [worker] = server.workers()
+        for _ in range(6):
+            crowd = [HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE) for _ in range(400)]
+            for connection in crowd:
+                assert ask(connection, "POST", "/predict", body(0))[0] == 200
+            for _ in range(3):  # which ages the connections' objects past the frequent collections
+                document = json.dumps({"model": NAME, "instances": [["1", "2", "3"]] * 30_000})
+                assert ask(crowd[0], "POST", "/predict", document)[0] == 200
+            for connection in crowd:
+                connection.request("POST", "/predict", content, {"Connection": "close"})
+                assert connection.getresponse().read()
+                connection.close()
+            memory.append(worker.memory_info().rss / MIB)
+    assert memory[-1] - memory[2] < 10, memory
+
+
 def test_memory_and_metric_series_level_off_over_100_000_requests_and_50_reloads(
     two_versions, tmp_path
 ):
