@@ -126,17 +126,16 @@ class Store:
     def _refresh_model(self, name: str) -> None:
         if versions := self._shelf.versions(name):
             self._versions[name] = versions
-            version = self._shelf.live(name)
             try:
-                self._serve(name, version)
+                self._serve(name, self._shelf.live(name))
             except (ArtifactError, UnknownModelError):
-                self._stand_in(name, version)
+                self._stand_in(name)
                 raise
             self._faults.pop(name, None)
 
-    def _stand_in(self, name: str, version: int) -> None:
+    def _stand_in(self, name: str) -> None:
         """A worker that has just started has no earlier version in memory to go on with."""
-        for earlier in self._shelf.predecessors(name, version):
+        for earlier in self._shelf.line(name):
             if name not in self.live:
                 with suppress(ArtifactError, UnknownModelError):
                     self._serve(name, earlier)

@@ -52,17 +52,20 @@ class Shelf:
             raise ArtifactError(f"{name}/live does not hold a version; promote one to mend it")
         return int(text)
 
-    def predecessors(self, name: str, version: int) -> list[int]:
-        """The versions that may stand in for this one, the latest first.
+    def line(self, name: str) -> list[int]:
+        """The live version, and then those that may stand in for it, the latest first.
 
         Each was live once, was not rolled back, and takes the same requests.
         """
-        try:
+        promoted = []
+        with suppress(FileNotFoundError):
             words = (self.folder / name / "promoted").read_text("ascii", "replace").split()
-            promoted = [int(word) for word in words if is_version(word)]
-        except FileNotFoundError:
-            promoted = self.versions(name)[:1]
-        return sorted((earlier for earlier in promoted if earlier < version), reverse=True)
+            promoted = sorted(map(int, filter(is_version, words)), reverse=True)
+        try:
+            live = self.live(name)
+        except ArtifactError:
+            return promoted
+        return [live, *(earlier for earlier in promoted if earlier < live)]
 
     def path(self, name: str, version: int) -> Path:
         return self.folder / check_name(name) / f"{version}.joblib"
@@ -103,19 +106,25 @@ class Shelf:
         self._make_live(self.load(f"{name}:{version}"), name, version, force)
 
     def _make_live(self, model: "Model", name: str, version: int, force: bool) -> None:
-        changes, earlier = [], []
-        with suppress(ArtifactError, UnknownModelError):  # a damaged version must be replaceable
-            if self.live(name) != version:
-                changes = self.load(name).schema.differences(model.schema)
-            earlier = [] if changes else self.predecessors(name, version)
-        if changes and not force:
+        line = self.line(name)
+        serving = model if line[:1] == [version] else self._first_sound(name, line)
+        changes = serving.schema.differences(model.schema) if serving else []
+        if serving and changes and not force:
             raise InputError(
                 f"{name}:{version} is stored but was not made live, because it would break "
-                f"callers of version {self.live(name)}: {'; '.join(changes)}. "
+                f"callers of version {serving.version}: {'; '.join(changes)}. "
                 f"To go ahead, run `asamblea promote {name} {version} --force`"
             )
-        self._write_versions(name, "promoted", [*reversed(earlier), version])
+        alike = serving and not changes and not model.schema.differences(serving.schema)
+        earlier = [number for number in reversed(line) if alike and number < version]
+        self._write_versions(name, "promoted", [*earlier, version])
         self._write_versions(name, "live", [version])
+
+    def _first_sound(self, name: str, versions: list[int]) -> "Model | None":
+        for version in versions:
+            with suppress(ArtifactError, UnknownModelError):
+                return self.load(f"{name}:{version}")
+        return None
 
     def _write_versions(self, name: str, file_name: str, versions: list[int]) -> None:
         with self._draft(name) as (file, draft):

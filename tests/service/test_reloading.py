@@ -129,6 +129,16 @@ def test_a_new_worker_serves_the_version_that_was_live_before_a_damaged_one(serv
     wait_for_version(server, "bands", 4)
 
 
+def test_a_new_worker_serves_the_last_promoted_version_if_the_live_file_is_damaged(
+    serve, shelf, tmp_path
+):
+    model = asamblea.load("bands", shelf)
+    for promote in (False, True, False):
+        model.save(tmp_path, "bands", promote=promote)
+    (tmp_path / "bands" / "live").write_bytes(b"")
+    assert answer(ask(serve(tmp_path)))["version"] == 2
+
+
 def test_a_server_is_ready_once_it_has_a_sound_model(serve, shelf, tmp_path):
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken" / "1.joblib").write_bytes(b"nonsense")
