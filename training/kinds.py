@@ -86,11 +86,14 @@ class Kind:
     max_rows: int | None = None
     """The default cap on a member's sample, for kinds whose cost grows faster than their rows."""
     max_classes: int | None = None
-    quick: Estimator = None
-    """A faster estimator of our own, for the recipes that set only parameters which it has."""
+    quick: type[Cart] | None = None
+    """A faster estimator of our own, which takes over wherever the parameters suit it."""
+
+    def check(self, classify: bool, params: Mapping[str, Any]) -> None:
+        (self.classifier if classify else self.regressor)().set_params(**params)._validate_params()
 
     def build(self, classify: bool, params: Mapping[str, Any], seed: int) -> Estimator:
-        if self.quick and params.keys() <= self.quick._parameter_constraints.keys():
+        if self.quick and self.quick.suits(params):
             return self.quick(**params, random_state=seed)
         estimator = self.classifier() if classify else self.regressor()
         if hasattr(estimator, "random_state"):

@@ -218,7 +218,7 @@ def check_task(recipe: Recipe, classes: int, place: str = "") -> None:
                 f"the target has {classes:,}; use --recipe bagged-trees"
             )
         try:
-            kind.build(classify, spec.settings(classify), 0)._validate_params()
+            kind.check(classify, spec.settings(classify))
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"recipe, {place}members[{number}], for {task}: {error}") from error
     if recipe.stack:

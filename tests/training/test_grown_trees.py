@@ -14,9 +14,7 @@ from asamblea.training.learners.cart import Cart
 
 
 def grown(matrix, targets, classes=0, weights=None, **params):
-    cart = Cart(**params)
-    cart.class_count = classes
-    return cart.fit(matrix, targets, weights)
+    return Cart(**params, class_count=classes).fit(matrix, targets, weights)
 
 
 def scores(cart, matrix):
@@ -73,7 +71,7 @@ def test_every_node_is_split_as_well_as_scikit_learn_splits_it(seed, classes, ga
         {"max_depth": 4},
         {"min_samples_leaf": 30},
         {"min_samples_leaf": 0.03, "min_samples_split": 0.1, "max_features": 1.0},
-        {"max_depth": 10**30, "min_samples_leaf": 30, "max_features": 10},
+        {"max_depth": 10**30, "min_samples_leaf": 30},
     ],
     ids=str,
 )
@@ -86,7 +84,7 @@ def test_without_ties_it_answers_new_rows_and_gaps_as_scikit_learn(params):
     assert np.allclose(scores(cart, matrix)[:, 0], oracle.predict(matrix), 1e-12)
 
 
-@pytest.mark.parametrize("share", ["sqrt", "log2", 0.4, 1, 0.001])
+@pytest.mark.parametrize("share", [0.001, 0.1, 0.4, 1.0])
 def test_max_features_gives_trees_of_the_size_that_scikit_learn_grows(share):
     matrix, labels = load_digits(return_X_y=True)
     ours, theirs = [], []
@@ -103,6 +101,15 @@ def test_columns_that_split_equally_well_are_chosen_equally_often():
     assert np.bincount(roots) == pytest.approx([100] * 4, abs=30)
 
 
-def test_a_parameter_that_ours_lacks_brings_scikit_learns_tree():
-    assert type(KINDS["tree"].build(True, {"max_depth": 3}, 0)) is Cart
-    assert type(KINDS["tree"].build(True, {"criterion": "entropy"}, 0)) is DecisionTreeClassifier
+@pytest.mark.parametrize(
+    ("params", "estimator"),
+    [
+        ({"max_depth": 3, "max_features": 0.4}, Cart),
+        ({"criterion": "entropy"}, DecisionTreeClassifier),
+        ({"max_features": "sqrt"}, DecisionTreeClassifier),
+        ({"max_features": 1}, DecisionTreeClassifier),
+    ],
+    ids=str,
+)
+def test_parameters_that_do_not_suit_ours_bring_scikit_learns_tree(params, estimator):
+    assert type(KINDS["tree"].build(True, params, 0)) is estimator

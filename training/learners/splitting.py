@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     depth: int
     split_rows: int
     leaf_rows: int
-    columns: int  # drawn at each node; more are, until one of them varies
+    columns: int  # drawn at each node; more are, until one of them can be cut
 
 
 def grow(
