@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba import types
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 Compiled = Callable[..., Any]
 
@@ -35,6 +38,33 @@ def inline(function: Compiled) -> Compiled:
     """Compile a part of a kernel. It cannot allocate, so loops pay for no reference counts."""
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
     return numba.njit(**_OPTIONS, **options)(function)  # type: ignore[no-any-return]
+
+
+def primitive(result: Any) -> Callable[[Compiled], Compiled]:
+    """Turn `emit(builder, *values)` into a function for kernels. Arrays arrive as pointers."""
+
+    def define(emit: Compiled) -> Compiled:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(
+                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
+                )
+            ]
+            value = emit(builder, *values)
+            return context.get_dummy_value() if result is types.void else value
+
+        def infer(context: Any, *arguments: Any) -> Any:
+            return result(types.StarArgTuple.from_types(arguments)), generate
+
+        infer.__name__, infer.__doc__ = emit.__name__, emit.__doc__
+        function = intrinsic(infer)
+        function.__module__ = emit.__module__
+        return function  # type: ignore[no-any-return]
+
+    return define
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -10,8 +10,7 @@ from numba import types
 from numpy import uint64
 
 from ..arrays import Array, Floats
-from .jit import inline
-from .lanes import primitive
+from .jit import inline, primitive
 
 WALKS = 8
 _FLOATS, _WORDS = ir.VectorType(ir.DoubleType(), WALKS), ir.VectorType(ir.IntType(64), WALKS)
@@ -21,7 +20,10 @@ _HIGH_NAN = 0xFFF << 52  # the key of infinity, which no threshold reaches
 
 @inline
 def fill_tile(rows: Floats, first: int, step: int, reads: Array, tile: Array) -> None:
-    """The keys of some columns of eight rows, or with a step of 0 of one row, eight times."""
+    """The keys of some columns of eight rows, or with a step of 0 of one row, eight times.
+
+    The rows are read by address, so they must be in C order.
+    """
     width, half = rows.shape[1], WALKS * len(reads)
     for slot in range(len(reads)):
         start = uint64(first * width) + reads[slot]

@@ -1,4 +1,4 @@
-"""Every kind of node that computes. A new kind is one module and one line here."""
+"""Every kind of node that computes. A new kind is one module, named here and in `warm`."""
 
 from .affine import AFFINE
 from .binned import BINNED

@@ -7,17 +7,16 @@ last bit. Indices here are flat, and nothing checks them.
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from ..arrays import Floats
-from .jit import Compiled, inline
+from .jit import Compiled, inline, primitive
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -40,33 +39,6 @@ def panels(vectors: Floats, padding: float | Floats = 0.0) -> Floats:
     return np.ascontiguousarray(
         padded.reshape(len(padded) // LANES, LANES, features).transpose(0, 2, 1)
     )
-
-
-def primitive(result: Any) -> Callable[[Compiled], Compiled]:
-    """Turn `emit(builder, *values)` into a function for kernels. Arrays arrive as pointers."""
-
-    def define(emit: Compiled) -> Compiled:
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
-                )
-            ]
-            value = emit(builder, *values)
-            return context.get_dummy_value() if result is types.void else value
-
-        def infer(context: Any, *arguments: Any) -> Any:
-            return result(types.StarArgTuple.from_types(arguments)), generate
-
-        infer.__name__, infer.__doc__ = emit.__name__, emit.__doc__
-        function = intrinsic(infer)
-        function.__module__ = __name__
-        return function  # type: ignore[no-any-return]
-
-    return define
 
 
 def _address(builder: Any, data: Any, index: Any) -> Any:

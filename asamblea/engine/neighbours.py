@@ -104,9 +104,8 @@ def _average(
     targets, k, classes, weighted, offset = readers[reader]
     answer = out[row, offset : offset + max(classes, 1)]
     total = 0.0
-    for rank in range(
-        k if distances[k - 1] < np.inf else 0
-    ):  # NaN has no neighbours, and gives NaN
+    found = k if distances[k - 1] < np.inf else 0  # NaN has no neighbours, and gives NaN
+    for rank in range(found):
         weight = 1.0
         if weighted and distances[0] == 0:  # exact matches take all the weight
             weight = 1.0 if distances[rank] == 0 else 0.0

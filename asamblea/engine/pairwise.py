@@ -142,9 +142,8 @@ def _couple(form: Floats, slopes: Floats, shares: Floats) -> None:
         for place in range(classes):
             step = (level - slopes[place]) / form[place, place]
             shares[place] += step
-            level = (level + step * (step * form[place, place] + 2 * slopes[place])) / (
-                1 + step
-            ) ** 2
+            level += step * (step * form[place, place] + 2 * slopes[place])
+            level /= (1 + step) ** 2
             for other in range(classes):
                 slopes[other] = (slopes[other] + step * form[place, other]) / (1 + step)
                 shares[other] /= 1 + step

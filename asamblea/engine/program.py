@@ -62,6 +62,7 @@ class Program:
             divisor = divisor_of(_jobs(plan, last), before.width)
             if divisor is not None:
                 self._calls[-2:] = [(dividing(divisor), before.sources)]
+                self._results = [len(self._calls)]
 
     def __call__(self, matrix: Floats) -> list[Floats]:
         """One new matrix for each node."""

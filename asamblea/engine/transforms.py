@@ -77,7 +77,7 @@ def divisor_of(jobs: Sequence[Job], width: int) -> float | None:
     node, inputs, _, weight = jobs[0]
     if node.kind != IDENTITY.kind or len(jobs) > 1 or weight != 1:
         return None
-    divisor = float(node.arrays["table"][0, 2])
+    divisor = float(node.arrays["table"][0, list(_NEUTRAL).index("divisor")])
     whole = np.array_equal(inputs, np.arange(width))
     return divisor if whole and node.digest == scale(0.0, divisor).digest else None
 

@@ -27,6 +27,6 @@ def warm() -> None:
         one_hot(1),
         pairwise("votes", 2),
         scale(1.0, 1.0),
-        trees([leaf], float32=False),
+        trees([leaf], float32=True),
     )
     run(every_kind, one)
