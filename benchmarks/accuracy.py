@@ -10,6 +10,7 @@ parts. The error is log loss or RMSE. MAPIE runs five-fold CV+ around default Ca
 Each result is appended to a file under --results, so a stopped run resumes where it was.
 """
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -86,16 +87,23 @@ def run_auto(split: Split, folder: Path, jobs: int, limit: float) -> Result:
     }
 
 
-def remembered(file: Path, key: str, run: Callable[[Path], Result], again: bool = False) -> Result:
+def remembered(file: Path, key: str, run: Callable[[Path], Result]) -> Result:
     lines = file.read_text().splitlines() if file.exists() else []
     known = dict(map(json.loads, lines))
-    if again or key not in known:
+    if key not in known:
         print(f"{file.stem}: {key}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             known[key] = run(Path(folder))
         with file.open("a") as out:
             print(json.dumps([key, known[key]]), file=out)
     return known[key]
+
+
+def source_digest() -> str:
+    """Names our results, so that those of other code are never taken for current."""
+    root = Path(__file__).resolve().parents[1]
+    files = sorted([*root.glob("asamblea/**/*.py"), *root.glob("training/**/*.py")])
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:8]
 
 
 def print_accuracy(results: dict[str, list[tuple[Result, Result]]]) -> None:
@@ -143,7 +151,6 @@ def print_coverage(results: dict[str, list[tuple[Result, Result]]]) -> None:
     type=click.Path(file_okay=False, path_type=Path),
     default=Path.home() / ".cache/asamblea/accuracy",
 )
-@click.option("--again", is_flag=True, help="Run auto again, keeping the peers' results.")
 @click.option("--peers-only", is_flag=True, help="Compute the peers' results for a later run.")
 def main(
     data: Path,
@@ -152,7 +159,6 @@ def main(
     time_limit: float,
     jobs: int,
     results: Path,
-    again: bool,
     peers_only: bool,
 ) -> None:
     entries = {entry["name"]: entry for entry in json.loads((data / "manifest.json").read_text())}
@@ -168,8 +174,8 @@ def main(
             peers = remembered(results / f"peers-{versions}.jsonl", key, theirs)
             if not peers_only:
                 ours = partial(run_auto, split, jobs=jobs, limit=time_limit)
-                file = results / f"auto-{time_limit:g}s-{jobs}jobs.jsonl"
-                found[name].append((remembered(file, key, ours, again), peers))
+                file = results / f"auto-{source_digest()}-{time_limit:g}s-{jobs}jobs.jsonl"
+                found[name].append((remembered(file, key, ours), peers))
     if found:
         print_accuracy(found)
         print_coverage(found)

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
@@ -68,8 +68,9 @@ def tables(data: Path | None) -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
 def fit(frame: pd.DataFrame, targets: pd.Series, members: int, folder: Path) -> None:
     texts = list(frame.select_dtypes(exclude="number"))
     encoder = make_column_transformer((OrdinalEncoder(), texts), remainder="passthrough")
-    bagging = BaggingRegressor if targets.dtype.kind == "f" else BaggingClassifier
-    model = make_pipeline(encoder, bagging(n_estimators=members, n_jobs=-1, random_state=0))
+    # A forest that tries every column is a bag of trees, in the form that predicts fastest.
+    forest = RandomForestRegressor if targets.dtype.kind == "f" else RandomForestClassifier
+    model = make_pipeline(encoder, forest(members, max_features=None, n_jobs=-1, random_state=0))
     joblib.dump(model.fit(frame, targets), folder / "peer.joblib")
     from_sklearn(model).save(folder, name="bulk")
 
@@ -117,7 +118,7 @@ def main(data: Path | None, rows: int, members: int, growth: bool) -> None:
             fit(frame, targets, members, folder)
             write_rows(frame, rows, source)
             ours = min(measure(*predict) for _ in range(2))
-            theirs = min(measure(*peer, engine) for engine in ("c", "pyarrow"))
+            theirs = min(measure(*peer, engine) for engine in ("c", "pyarrow") * 2)
             check_agreement(output, other)
             cells = [f"{ours[0]:.2f} s", f"{theirs[0]:.2f} s", f"{theirs[0] / ours[0]:.1f}×"]
             cells += [f"{ours[1]:,.0f} MB", f"{theirs[1]:,.0f} MB", "", ""]

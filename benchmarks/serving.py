@@ -38,7 +38,7 @@ TITLES = {
     "bentoml": _BENTOML,
     "bentoml-batching": f"{_BENTOML}, batching",
     "onnx": f"FastAPI route on ONNX Runtime {environments.pinned('onnx', 'onnxruntime')}",
-    "empty": "The limit: an empty ASGI application",
+    "empty": "An empty ASGI application on uvicorn",
 }
 RIVALS = {
     "MLServer at its best": ("mlserver",),

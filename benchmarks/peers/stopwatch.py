@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 SIZES = (1, 100, 10_000)
-_ROUNDS, _ROUND_SECONDS, _PATIENCE = 20, 0.05, 3.0
+_ROUNDS, _ROUND_SECONDS = 7, 0.15
 _TOO_SLOW = 30.0
 
 
@@ -40,8 +40,8 @@ def _agrees(found, expected):
 
 def _seconds(predict, batches):
     """The fastest of a few rounds: on a shared host, slow spells last longer than a round."""
-    rounds, calls, begun = [], 0, time.perf_counter()
-    while len(rounds) < _ROUNDS and (not rounds or time.perf_counter() - begun < _PATIENCE):
+    rounds, calls = [], 0
+    for _ in range(_ROUNDS):
         start, first = time.perf_counter(), calls
         while (elapsed := time.perf_counter() - start) < _ROUND_SECONDS:
             predict(batches[calls % len(batches)])

@@ -1,4 +1,4 @@
-"""The limit of uvicorn: an application that reads the body and gives a constant answer."""
+"""The limit of ASGI on uvicorn: an application that reads the body and gives a constant answer."""
 
 from starlette.types import Receive, Scope, Send
 
