@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from ..ensemble import PREDICT, Answer, Question
-from ..errors import InputError
+from ..errors import InputError, UnreadableError
 from ..evaluation import evaluate_model
 from ..model import Model
 from ..tables import Table
@@ -72,7 +72,12 @@ def _read_body(call: Call) -> tuple[Any, dict[str, Any]]:
     """The rows, and the body's other fields."""
     if (table := call.csv_rows()) is not None:
         return table, {}
-    fields = _envelopes.parse(call.body)
+    try:
+        fields = _envelopes.parse(call.body)
+    except UnreadableError as error:
+        if call.body.lstrip()[:1] in b"{[":
+            raise
+        raise UnreadableError(f"{error}; for CSV, send Content-Type: text/csv") from None
     rows = fields.pop("instances", None) if type(fields) is dict else None
     if not isinstance(rows, (list, np.ndarray, Records)):
         raise InputError('the body must be an object with a list of rows: {"instances": [...]}')

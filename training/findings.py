@@ -109,5 +109,6 @@ def _tell_leak(columns: tuple[str, ...]) -> str:
     return (
         f"Possible leak: {subject} the target away. The scores hold only if "
         f"{'it is' if len(columns) == 1 else 'both are'} known when you predict; "
-        "if not, use --drop."
+        "if not, use --drop"
+        + (", or --group if it tells whose row it is." if len(columns) == 1 else ".")
     )

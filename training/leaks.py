@@ -16,6 +16,7 @@ from .twins import find_twins
 
 _ROWS = 2000
 _FEWEST_ROWS, _FEWEST_CHANGES = 30, 15
+_FEWEST_VALUES, _TIED_SHARE = 10, 0.1
 _TINY = np.finfo(float).tiny
 _MOST_COLUMNS = 500
 _PAIRS = 3
@@ -44,7 +45,10 @@ def find_leaks(
         steps = problem.classes - 1 if classify else np.ptp(targets)
         return bool(_differences(ordered, classify).sum() - min(steps, apart / 4) <= limit)
 
-    singles = dict.fromkeys(name for slot, name in enumerate(names) if tells(matrix[:, slot]))
+    def tells_alone(key: Floats) -> bool:
+        return tells(key) or (sample is _across_units and _names_it(key, targets, classify))
+
+    singles = dict.fromkeys(name for at, name in enumerate(names) if tells_alone(matrix[:, at]))
     others = [slot for slot, name in enumerate(names) if name not in singles]
     numbers = [slot for slot in others if not problem.categories[slot]][:_MOST_COLUMNS]
     leading = [slot for slot in suspects if names[slot] not in singles][:_PAIRS]
@@ -57,6 +61,20 @@ def find_leaks(
         if any(map(tells, _combine(matrix[:, pair], targets, classify)))
     ]
     return list(dict.fromkeys([*((name,) for name in singles), *found]))
+
+
+def _names_it(key: Floats, targets: Floats, classify: bool) -> bool:
+    """Whether rows with equal values have equal targets, in any order, as a patient's visits do."""
+    order = np.argsort(key, kind="stable")
+    tied = key[order][1:] == key[order][:-1]
+    shared = np.isin(key, key[order][1:][tied])
+    pairs, values = np.count_nonzero(tied), np.count_nonzero(shared) - np.count_nonzero(tied)
+    if values < _FEWEST_VALUES or pairs < max(_FEWEST_ROWS, _TIED_SHARE * len(key)):
+        return False
+    apart = pairs * _differences(targets[shared], classify).mean()
+    within = _differences(targets[order], classify)[tied].sum()
+    enough, limit = (_FEWEST_CHANGES, _CLASS_LIMIT) if classify else (_TINY, _VALUE_LIMIT)
+    return bool(apart >= enough and within <= limit * apart)
 
 
 def _across_units(problem: Problem) -> tuple[Ints, float]:

@@ -36,7 +36,7 @@ def _overview(model: Model) -> str:
     kinds = Counter(member.kind for member in members)
     used = sum(column.kind != "ignored" for column in schema.columns)
     return _wrap(
-        f"Trained {plural(len(members), 'member')} ({', '.join(kinds)}) to predict "
+        f"Trained {plural(len(members), 'member')} (of kind {', '.join(kinds)}) to predict "
         f"{schema.target.name!r} ({schema.target.task}) from {plural(used, 'column')} "
         f"of {plural(model.provenance['rows'], 'row')}.",
         "",

@@ -92,12 +92,10 @@ class Layout:
         found = match_names(self.used, present, self.reserved)
         absent = [name for name, match in zip(self.used, found, strict=True) if match is None]
         if absent:
-            taken = set(found)
-            others = [name for name in present if name not in taken] or present
             subject = f"feature {absent[0]!r} is" if len(absent) == 1 else "features "
             if len(absent) > 1:
                 subject += f"{show_all(absent)} are"
-            raise InputError(f"{place}: {subject} absent{suggest(absent[0], others)}")
+            raise InputError(f"{place}: {subject} absent{suggest(absent[0], present, set(found))}")
         return [name for name in found if name is not None]
 
     def _pick_one(

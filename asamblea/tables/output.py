@@ -26,7 +26,7 @@ def renderer(path: Path | None) -> Callable[[pl.DataFrame, bool], bytes]:
     """A function from a block, and whether it is the first, to bytes. Any thread may call it."""
     suffix = path.suffix.lower() if path else ""
     if suffix in _OTHER_FORMATS:
-        raise InputError(f"The output is CSV or Parquet, not {suffix}; end it in .csv or .parquet")
+        raise InputError(f"The output cannot be {suffix}; end it in .csv, .tsv or .parquet")
 
     def render(frame: pl.DataFrame, first: bool) -> bytes:
         buffer = io.BytesIO()

@@ -125,12 +125,13 @@ def match_names(
     return [name if name in exact else loose.pop(fold_name(name), None) for name in wanted]
 
 
-def suggest(name: str, names: Collection[str]) -> str:
-    """The end of a message about a name that is absent."""
+def suggest(name: str, names: Collection[str], taken: Collection[str | None] = ()) -> str:
+    """The end of a message about a name that is absent. No `taken` name can be meant."""
     known = [str(other)[:60] for other in list(names)[:1000]]
     if known and all(map(_is_number, known)):
         return _NO_HEADER
-    if close := get_close_matches(name, known, n=1, cutoff=0.65):
+    free = [other for other in known if other not in taken]
+    if close := get_close_matches(name, free or known, n=1, cutoff=0.65):
         return f"; the nearest name is {close[0]!r}"
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     return f"; found {', '.join(map(repr, known[:12]))}{more}" if known else ""

@@ -62,6 +62,11 @@ def test_records_match_by_name_in_any_order_and_case():
     assert PLAIN.encode(parse_csv(b"AGE,y,Width\n1,0,9")).matrix.tolist() == [[9, 1]]
 
 
+def test_an_absent_feature_is_named_beside_all_that_was_found():
+    with pytest.raises(InputError, match=r"'width' is absent; found 'age', 'y'$"):
+        PLAIN.encode(parse_csv(b"age,y\n1,2\n"))
+
+
 def test_the_target_never_stands_in_for_a_feature_of_another_case():
     with pytest.raises(InputError, match="'Y' is absent"):
         schema_of("Y").encode([{"y": 1}])

@@ -191,6 +191,10 @@ def test_concurrent_requests_each_get_their_solo_answer_and_only_the_invalid_one
         assert list(pool.map(ask, requests * 6)) == solo * 6
 
 
+def test_csv_without_its_type_is_told_which_to_send(http):
+    assert "text/csv" in refusal(http.post("/predict", content="width,age\n1,2\n"), 400)
+
+
 def test_the_shortcut_and_the_router_answer_alike(shelf):
     good, bad = {"model": "bands", "instances": ROWS}, {"model": "bands", "instances": [[1]]}
     requests = [

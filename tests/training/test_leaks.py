@@ -41,6 +41,15 @@ def test_a_class_that_follows_from_one_or_two_columns_is_pointed_out(labels, lea
     assert find_leaks(problem_of(MATRIX, labels, 2), NAMES) == leaks
 
 
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_column_that_tells_whose_row_it_is_is_pointed_out(classes):
+    matrix, patient = MATRIX.copy(), np.arange(800) // 8
+    matrix[:, 2] = patient
+    own, any_ = (values > 0 if classes else values for values in (JITTER[patient], JITTER))
+    assert find_leaks(problem_of(matrix, own, classes), NAMES) == [("c",)]
+    assert find_leaks(problem_of(matrix, any_, classes), NAMES) == []
+
+
 def test_a_column_that_is_filled_in_for_one_class_only_is_pointed_out():
     matrix, left = MATRIX.copy(), JITTER > 1
     matrix[~left, 4] = np.nan

@@ -115,7 +115,7 @@ def test_unseen_categories_are_reported_once_for_the_file(predict):
         (["rows.csv", "--id", "kee"], "nearest name is 'key'"),
         (["rows.csv", "--probabilities"], "probabilities"),
         (["rows.csv", "--output", "rows.csv"], "overwrite the input"),
-        (["rows.csv", "--output", "out.xlsx"], "CSV or Parquet"),
+        (["rows.csv", "--output", "out.xlsx"], "cannot be .xlsx"),
         (["rows.csv", "--output", "no/out.csv"], "no folder"),
     ],
 )

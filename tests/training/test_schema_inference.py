@@ -64,6 +64,9 @@ def test_a_running_number_is_left_out_and_cannot_give_sorted_classes_away(saved,
         ("ward_id", range(6), "number"),
         ("price", np.random.default_rng(1).permutation(10_000)[:ROWS], "number"),
         ("NO2", np.random.default_rng(1).integers(5, 150, ROWS), "number"),
+        ("period", [200_001 + 100 * (n // 12) + n % 12 for n in range(ROWS)], "number"),
+        ("day", [int(f"{date(2022, 1, 1) + timedelta(n):%Y%m%d}") for n in range(ROWS)], "date"),
+        ("turnover", [20_210_425, 20_210_426, 20_210_427, 20_210_450], "number"),
         ("year", range(1900, 1900 + ROWS), "number"),
         ("customerID", np.random.default_rng(1).permutation(10_000)[:ROWS], "ignored"),
         ("code", [f"K{n}" for n in range(ROWS)], "ignored"),
@@ -134,7 +137,7 @@ def test_the_cells_decide_the_decimal_mark_or_the_user_is_asked(saved):
 
 def test_any_unambiguous_spelling_of_dates_gives_the_same_matrix(saved):
     days = [date(2021, 4, 3) + timedelta(days=11 * n) for n in range(ROWS)]
-    spellings = ("%d/%m/%Y", "%m/%d/%y", "%Y-%m-%d", "%d %b %Y")
+    spellings = ("%d/%m/%Y", "%m/%d/%y", "%Y-%m-%d", "%d %b %Y", "%Y%m%d")
     sources = (saved(x=[day.strftime(spelling) for day in days]) for spelling in spellings)
     prints = {prepare(source, "y").fingerprint for source in sources}
     assert prints == {prepare(table(x=days), "y").fingerprint}
@@ -192,6 +195,30 @@ def test_only_a_round_value_far_from_the_rest_is_missing(others, value, missing)
     assert not np.isnan(values(table(x=cells), types={"x": "number"})).any()
 
 
+@pytest.mark.parametrize("price", [500, 999, 9999])
+@pytest.mark.parametrize("plans", [["solo", "team", "firm"], [1, 5, 200]])
+def test_a_round_target_that_one_plan_always_has_is_real(plans, price):
+    fees = [price if row % 3 == 2 else 9 + row % 41 for row in range(ROWS)]
+    assert prepare(table(plan=plans, y=fees), "y").targets.tolist() == fees
+
+
+def test_a_round_target_is_missing_where_only_an_outage_picks_it_out():
+    readings = [9999 if 30 <= row < 50 else row % 41 for row in range(ROWS)]
+    days = [date(2022, 1, 1) + timedelta(row) for row in range(ROWS)]
+    assert len(prepare(table(day=days, x=readings, y=readings), "y").targets) == ROWS - 20
+
+
+def test_a_new_version_says_what_it_leaves_out_or_lacks():
+    schema = prepare(table(x=[""], z=[1, 2]), "y").schema
+    for _ in range(2):
+        dataset = prepare(table(x=[1, 2]), "y", like=schema)
+        reason = dataset.schema.columns[1].reason
+        assert reason == "as in the earlier version (there: empty); --keep brings it in"
+        assert any("'z'" in note for note in dataset.notes) == (len(schema.columns) == 3)
+        schema = dataset.schema
+    assert column(table(x=[1, 2]), like=schema, keep=["x"]).kind == "number"
+
+
 def test_a_new_version_keeps_order_types_and_labels(saved):
     old = prepare(
         saved(x=[1, 2, 3], z=[0.5, 1], y=["1", "2", "other"]), "y", types={"x": "category"}
@@ -223,6 +250,8 @@ def test_groups_and_times_follow_the_rows_that_are_kept():
         ({}, {"task": "regression"}, "row 1, column 'y'"),
         ({"y": ["a"]}, {}, "is always 'a'"),
         ({"y": [f"{n} kg" for n in range(ROWS)]}, {}, "text with 120 values"),
+        ({"g": [""]}, {"group": "g"}, "column 'g' is empty"),
+        ({"g": ["x", ""]}, {"group": "g"}, "column 'g' names only 'x'"),
         ({"t": [1, None]}, {"time": "t"}, "row 2, column 't'"),
     ],
 )
@@ -249,7 +278,8 @@ def test_a_time_that_is_named_as_missing_is_not_a_time():
 
 def test_the_example_is_not_the_row_in_the_middle_of_every_column():
     staff = {"age": [23, 31, 47, 52, 64], "pay": [210, 380, 455, 610, 720], "y": list("ababa")}
-    assert prepare(staff, "y").schema.example() == {"age": 0, "pay": 0}
+    assert prepare(staff, "y").schema.example() == {"age": 43.4, "pay": 475}
+    assert prepare({"age": [30, 40, 50], "y": list("aba")}, "y").schema.example() == {"age": 0}
     staff["pay"][1:3] = 455, 380
     assert prepare(staff, "y").schema.example() == {"age": 47, "pay": 455}
 

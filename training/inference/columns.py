@@ -69,7 +69,8 @@ def read_column(table: Table, name: str, reader: Reader, advice: str = "") -> Fl
 
 
 def describe_sentinels(sentinels: list[float]) -> str:
-    return f"{', '.join(f'{value:g}' for value in sentinels)} is read as missing"
+    values = ", ".join(f"{value:g}" for value in sentinels)
+    return f"{values} is read as missing, being round and far from the rest (--type keeps it)"
 
 
 # Each summary gives the filled rows, a reason to leave the column out, and its fields.
@@ -84,7 +85,7 @@ def _numbers(values: Floats, draft: Draft) -> _Summary:
     whole = not (values[:1000] % 1).any()
     reasons = ["numbers, with a decimal comma" if column.decimal == "," else "numbers"]
     if sentinels:
-        reasons.append(f"{describe_sentinels(sentinels)}, being round and far from the rest")
+        reasons.append(describe_sentinels(sentinels))
     found = {
         "reason": "; ".join(reasons),
         "sentinels": (*column.sentinels, *sentinels),

@@ -15,10 +15,9 @@ from ...tables import EXAMPLE_TARGETS, Table, match_names, read_table
 from .columns import read_column
 from .conventions import date_orders, decimal_marks
 from .drafts import Wishes, infer_schema
+from .examples import without_a_row_for_example
 from .kinds import look_of
-
-# An example that this many rows share is no one's in particular.
-_COMMON_ROWS = 5
+from .spellings import count_categories
 
 
 @dataclass(frozen=True)
@@ -79,31 +78,31 @@ def prepare(
     if not rows.all():
         matrix, targets = matrix[rows], targets[rows]
     dataset = Dataset(
-        _without_a_row_for_example(schema, matrix),
+        without_a_row_for_example(schema, matrix),
         matrix,
         targets,
-        groups=None if group is None else _dense(group_codes([table.column(group)])[rows]),
+        groups=None if group is None else _groups(table, table.resolve(group), rows),
         times=None if time is None else _times(table, table.resolve(time), schema, rows),
         dated=None,
-        notes=[*table.notes, *_notes(schema, targets, table.rows)],
+        notes=[*table.notes, *_lost_columns(like, table), *_notes(schema, targets, table.rows)],
         fingerprint=fingerprint(matrix, targets),
     )
     return dataset if time is not None else replace(dataset, dated=_dates(schema, matrix))
 
 
-def _dense(codes: Ints) -> Ints:
-    return np.unique(codes, return_inverse=True)[1]
+def _groups(table: Table, name: str, rows: Bools) -> Ints:
+    cells = table.column(name)
+    if len(named := count_categories(cells, ())) < 2:
+        holds = f"names only {show_all(list(named))}" if named else "is empty"
+        raise InputError(f"--group needs two groups or more, and column {name!r} {holds}")
+    return np.unique(group_codes([cells])[rows], return_inverse=True)[1]
 
 
-def _without_a_row_for_example(schema: Schema, matrix: Floats) -> Schema:
-    """The schema, with stand-ins for its example where the columns' middles spell out a row."""
-    rows = np.arange(len(matrix))
-    for slot, value in enumerate(schema.encode([schema.example()]).matrix[0]):
-        rows = rows[matrix[rows, slot] == value]
-    if not 0 < len(rows) < _COMMON_ROWS:
-        return schema
-    columns = tuple(column.model_copy(update={"example": None}) for column in schema.columns)
-    return schema.model_copy(update={"columns": columns})
+def _lost_columns(like: Schema | None, table: Table) -> list[str]:
+    used = [column.name for column in like.columns if column.kind != "ignored"] if like else []
+    found = match_names(used, table.names)
+    lost = [name for name, match in zip(used, found, strict=True) if match is None]
+    return [f"This table lacks what the earlier version read: {show_all(lost)}."] if lost else []
 
 
 def _times(table: Table, name: str, schema: Schema, rows: Bools) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from ...arrays import Bools
 from ...errors import InputError
 from ...schema import Column, Kind, Schema, Target
 from ...schema.cells import fold, parse_number
@@ -12,6 +13,7 @@ from ...tables import Table, match_names
 from .columns import Draft, describe, ignored
 from .conventions import date_orders, decimal_marks
 from .kinds import Look, look_of
+from .sentinels import follows_from_a_column
 from .targets import describe_target
 
 _KINDS: dict[Look, Kind] = {
@@ -22,6 +24,7 @@ _KINDS: dict[Look, Kind] = {
     "text": "category",
 }
 _INHERITED = "as in the earlier version"
+_LEFT_OUT_BEFORE, _WAY_BACK = f"{_INHERITED} (there: ", "); --keep brings it in"
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,8 @@ def infer_schema(table: Table, wishes: Wishes, like: Schema | None) -> Schema:
         keep = name in wishes.keep or name in wishes.types or reason == _INHERITED
         return Draft(column, keep, literal=name in wishes.types)
 
-    target = _target(table, wishes, looks[wishes.target], fields[wishes.target], like)
     columns = {name: describe(table, draft(name)) for name in names}
+    target = _target(table, wishes, looks[wishes.target], fields[wishes.target], like, columns)
     if like is not None and len(earlier) == len(like.columns) == len(names):
         # Positional callers and named ones both keep working.
         kept = [
@@ -92,7 +95,12 @@ def infer_schema(table: Table, wishes: Wishes, like: Schema | None) -> Schema:
 
 
 def _target(
-    table: Table, wishes: Wishes, look: Look, fields: dict[str, Any], like: Schema | None
+    table: Table,
+    wishes: Wishes,
+    look: Look,
+    fields: dict[str, Any],
+    like: Schema | None,
+    columns: Mapping[str, Column],
 ) -> Target:
     if look == "nested":
         raise InputError(f"The target {wishes.target!r} holds lists or objects, not single values")
@@ -100,7 +108,19 @@ def _target(
     numeric = look == "number" if asked is None else asked == "number"
     spelled = Conventions(name=wishes.target, **fields)
     earlier = like.target if like and wishes.task in (None, like.target.task) else None
-    return describe_target(table, spelled, numeric, wishes.task, asked is not None, earlier)
+
+    def is_real(value: float, rows: Bools) -> bool:
+        """A sentinel in the target costs its rows, so a price of 999 must not pass for one."""
+        if asked is not None:
+            return True
+        # An outage has its dates, so those prove nothing.
+        used = tuple(c for c in columns.values() if c.kind not in ("ignored", "date"))
+        if value < 0 or not used:
+            return False
+        schema = Schema(columns=used, target=Target(name=wishes.target, task="regression"))
+        return follows_from_a_column(rows, schema.encode(table, adapt=False).matrix)
+
+    return describe_target(table, spelled, numeric, wishes.task, is_real, earlier)
 
 
 def _missing_fields(
@@ -125,7 +145,9 @@ def _kind(name: str, look: Look | None, wishes: Wishes, earlier: Column | None) 
         widened = earlier.kind == "boolean" and look == "text"
         return "category" if widened else earlier.kind, _INHERITED
     if earlier is not None and name not in wishes.keep:
-        return "ignored", f"{earlier.reason.removesuffix('; ' + _INHERITED)}; {_INHERITED}"
+        # Its callers need not send it, even if it has values by now.
+        first_reason = earlier.reason.removeprefix(_LEFT_OUT_BEFORE).removesuffix(_WAY_BACK)
+        return "ignored", _LEFT_OUT_BEFORE + first_reason + _WAY_BACK
     if look == "empty":
         return "ignored", "empty"
     return _KINDS[look], "kept, as --keep asks" if name in wishes.keep else ""

@@ -32,6 +32,11 @@ def numbering_reason(name: str, values: Floats) -> str | None:
     count = len(np.unique(values))
     if rows >= _FEW_ROWS_A_VALUE * count or (values.min() >= 1800 and "year" in name.lower()):
         return None
+    if (
+        np.isin(values % 100, range(1, 13)).all()
+        and 190_000 < values.min() < values.max() < 210_000
+    ):
+        return None  # months, such as 202104
     if running or (dense and count == rows):
         return "a row ID: it numbers the rows"
     return _named_id(count, rows) if named else None

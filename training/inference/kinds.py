@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ...arrays import Ints
+from ...arrays import Floats, Ints
 from ...schema.cells import MISSING_MARKERS, fold, parse_number, plain
 from ...schema.dates import parse_clock, parse_date
 from ...tables import Cells, distinct, plain_numbers
@@ -25,9 +25,15 @@ _BOOLEAN_WORDS = ({"true", "false", "yes", "no"}, {"y", "n"}, {"t", "f"})
 
 
 def look_of(cells: Cells, markers: Collection[str]) -> Look:
-    if isinstance(cells, np.ndarray) and cells.dtype != object:
-        return "boolean" if cells.dtype == bool else "date" if cells.dtype.kind == "M" else "number"
-    filled = np.flatnonzero(~np.isnan(plain_numbers(cells, ".")))
+    typed = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
+    if typed in "bM":
+        return "boolean" if typed == "b" else "date"
+    numbers = plain_numbers(cells, ".")
+    if _are_compact_dates(numbers):
+        return "date"
+    if typed != "O":
+        return "number"
+    filled = np.flatnonzero(~np.isnan(numbers))
     counts = _sample(cells, filled, markers, _SAMPLE) or _sample(cells, filled, markers, len(cells))
     looks = Counter[Look]()
     for value, count in counts:
@@ -46,6 +52,17 @@ def look_of(cells: Cells, markers: Collection[str]) -> Look:
     # A sample's share is uncertain, and an error is better than a column silently made text.
     needed = NEARLY_ALL - (0.03 if len(filled) > _SAMPLE else 0)
     return look if count >= needed * looks.total() else "text"
+
+
+def _are_compact_dates(numbers: Floats) -> bool:
+    """Such as 20210425. Few other numbers of that size are dates, and never all of a column."""
+    plain = numbers[np.isfinite(numbers)]
+    if len(plain) <= np.count_nonzero(np.isinf(numbers)) or not 19e6 < plain[0] < 21e6:
+        return False
+    days = np.unique(plain)
+    return len(days) > 2 and all(
+        19e6 < day < 21e6 and parse_date(f"{day:.17g}", "ymd") is not None for day in days
+    )
 
 
 def _sample(

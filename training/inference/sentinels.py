@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Bools, Floats
 
 _NINES = re.compile(r"-?9{2,}(\.9+|\.0)")
 _ROUND = re.compile(r"-?[1-9]0{2,}\.0")
 _FEWEST_OTHERS = 5
+_FEWEST_ROWS = 5
 
 
 def find_sentinels(values: Floats) -> list[float]:
@@ -23,6 +24,21 @@ def find_sentinels(values: Floats) -> list[float]:
         found.append(sentinel)
         values = values[values != sentinel]
     return found
+
+
+def follows_from_a_column(rows: Bools, features: Floats) -> bool:
+    """Whether some feature's values pick out these rows, as a plan does those of its price."""
+    count = np.count_nonzero(rows)
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    for column in features.T:
+        # A gap picks out nothing: an outage blanks the features too.
+        known = shuffled[~np.isnan(column[shuffled])]
+        ordered = rows[known[np.argsort(column[known], kind="stable")]]
+        inside, changes = np.count_nonzero(ordered), np.count_nonzero(np.diff(ordered))
+        rarer = min(inside, len(ordered) - inside)
+        if inside >= 0.9 * count and rarer >= _FEWEST_ROWS and changes <= max(2, 0.2 * rarer):
+            return True
+    return False
 
 
 def _is_sentinel(value: float, values: Floats) -> bool:

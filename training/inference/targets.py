@@ -1,10 +1,11 @@
 """The task, and the labels with the values and types that the user gave them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
+from ...arrays import Bools
 from ...errors import InputError
 from ...schema import Target
 from ...schema.cells import fold, show, show_all
@@ -20,17 +21,22 @@ MOST_CLASSES = 1000
 
 
 def describe_target(
-    table: Table, spelled: Conventions, numeric: bool, task: Any, literal: bool, like: Target | None
+    table: Table,
+    spelled: Conventions,
+    numeric: bool,
+    task: Any,
+    is_real: Callable[[float, Bools], bool],
+    like: Target | None,
 ) -> Target:
-    """`numeric` says that the cells look like numbers, and `literal` that none is a sentinel."""
+    """`numeric` says that the cells look like numbers. `is_real` clears a sentinel, by its rows."""
     fields = dict(spelled)
     reasons = ["as --task asks"] if task else ["as in the earlier version"] if like else []
     task = task or (like.task if like else None)
     if task == "regression" or (numeric and task is None):
         advice = "take the values as labels with --task classification"
-        values = read_column(table, spelled.name, NumberReader(spelled), advice)
-        values = values[~np.isnan(values) & ~np.isin(values, spelled.sentinels)]
-        sentinels = [] if literal else find_sentinels(values)
+        column = read_column(table, spelled.name, NumberReader(spelled), advice)
+        values = column[~np.isnan(column) & ~np.isin(column, spelled.sentinels)]
+        sentinels = [odd for odd in find_sentinels(values) if not is_real(odd, column == odd)]
         unique = np.unique(values[~np.isin(values, sentinels)])
         few = len(unique) <= (2 if (unique % 1).any() else MOST_WHOLE_CLASSES)
         task = task or ("classification" if few else "regression")
