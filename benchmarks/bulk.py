@@ -5,7 +5,8 @@
 Each side is a fresh process that loads the same bagged trees, reads the file and writes one
 prediction a row, on all cores. Their outputs must agree before a time is reported. FOLDER holds
 tables and a manifest.json that lists each one's `file` and `target`; without it, two generated
-tables are used. Rows are repeated to reach the size.
+tables are used. Rows are repeated to reach the size. The trees are fitted both as `Bagging*` and as
+a random forest over all columns, which is the same bag in a form that scikit-learn runs faster.
 """
 
 import json
@@ -13,6 +14,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,13 +24,22 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    BaggingClassifier,
+    BaggingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 from asamblea.training import from_sklearn
 
 TABLES = ("letter_recognition.csv", "telco_churn.csv", "california_housing.csv")
+FORMS = {
+    "`Bagging*`": (BaggingClassifier, BaggingRegressor),
+    "Random forest": (RandomForestClassifier, RandomForestRegressor),
+}
 
 # Threads spare the peer a copy of the rows for each process. It gets its faster CSV engine.
 PEER = """
@@ -65,12 +76,13 @@ def tables(data: Path | None) -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
             yield entry["file"], frame, frame.pop(entry["target"])
 
 
-def fit(frame: pd.DataFrame, targets: pd.Series, members: int, folder: Path) -> None:
+def fit(frame: pd.DataFrame, targets: pd.Series, form: str, members: int, folder: Path) -> None:
     texts = list(frame.select_dtypes(exclude="number"))
     encoder = make_column_transformer((OrdinalEncoder(), texts), remainder="passthrough")
-    # A forest that tries every column is a bag of trees, in the form that predicts fastest.
-    forest = RandomForestRegressor if targets.dtype.kind == "f" else RandomForestClassifier
-    model = make_pipeline(encoder, forest(members, max_features=None, n_jobs=-1, random_state=0))
+    bag = FORMS[form][targets.dtype.kind == "f"]
+    model = make_pipeline(
+        encoder, bag(n_estimators=members, max_features=1.0, n_jobs=-1, random_state=0)
+    )
     joblib.dump(model.fit(frame, targets), folder / "peer.joblib")
     from_sklearn(model).save(folder, name="bulk")
 
@@ -105,28 +117,28 @@ def check_agreement(ours: Path, theirs: Path) -> None:
 def main(data: Path | None, rows: int, members: int, growth: bool) -> None:
     print(f"{rows:,} rows, {members} bagged trees, {os.cpu_count()} cores\n")
     print(
-        "| Table | Asamblea | pandas + scikit-learn | Ratio | Our peak | Their peak "
-        "| At ten times | Our peak there |\n|---" + "|---:" * 7 + "|"
+        "| Table | Their form | Asamblea | pandas + scikit-learn | Ratio | Our peak | Their peak "
+        "| At ten times | Our peak there |\n|---|---" + "|---:" * 7 + "|"
     )
-    for name, frame, targets in tables(data):
+    for (name, frame, targets), form in product(tables(data), FORMS):
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             source, output, other = (folder / f"{stem}.csv" for stem in ("rows", "ours", "theirs"))
             command = Path(sys.executable).with_name("asamblea")
             predict = (command, "predict", "bulk", source, "-o", output, "--artifacts", folder)
             peer = (sys.executable, "-c", PEER, folder / "peer.joblib", source, other)
-            fit(frame, targets, members, folder)
+            fit(frame, targets, form, members, folder)
             write_rows(frame, rows, source)
             ours = min(measure(*predict) for _ in range(2))
             theirs = min(measure(*peer, engine) for engine in ("c", "pyarrow") * 2)
             check_agreement(output, other)
             cells = [f"{ours[0]:.2f} s", f"{theirs[0]:.2f} s", f"{theirs[0] / ours[0]:.1f}×"]
             cells += [f"{ours[1]:,.0f} MB", f"{theirs[1]:,.0f} MB", "", ""]
-            if growth:
+            if growth and form == next(iter(FORMS)):
                 write_rows(frame, 10 * rows, source)
                 seconds, peak = measure(*predict)
                 cells[5:] = f"{seconds:.1f} s", f"{peak:,.0f} MB ({peak / ours[1] - 1:+.0%})"
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            print(f"| {name} | {form} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ from .tree_nodes import measure
 _LOW = uint64(0xFFFFFFFF)
 _LEAF = ~_LOW
 _ONE, _HALF = uint64(1), uint64(32)  # numba makes a float of signed + unsigned
-_MOST_ROWS = 4096  # in a block; a power of two, as it is also the size of a ring
+_MOST_ROWS = 16384  # in a block
+_LINE_WORDS, _CACHED_WORDS = 8, 1 << 16  # of a cache line, and of a core's own cache
+_FETCHED_WORDS = 128  # for each row: beyond that, the walks need too little of the tree
 
 
 def _fuse(jobs: Sequence[Job], width: int) -> Step:
@@ -46,11 +48,11 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
         terms.add(own_terms)
         base[offset : offset + len(arrays["base"])] += arrays["base"] * weight
         word += size
-    sources, plan = reads.astype(uint64), trees.packed().reshape(-1, 2)
+    sources, plan = reads.astype(uint64), trees.packed().reshape(-1, 4)
     targets, values = columns.packed(), terms.packed()
-    # Rows go through each tree in blocks. A small forest stays cached anyway, so its keys get the
-    # nearest cache; a large one must be fetched for each block, so its blocks are long.
-    room = (4096 if len(nodes) < 8192 else 65536) // (2 * max(len(reads), 1))
+    # Rows go through each tree in blocks. Their keys should stay in a near cache, but the forest is
+    # fetched anew for each block: so the larger the forest, the longer the block.
+    room = min(max(len(nodes) // 8, 4096), 1 << 19) // (2 * max(len(reads), 1))
     block = min(max(room // WALKS, 1) * WALKS, _MOST_ROWS)
 
     def dividing(divisor: float) -> Callable[[Floats], Floats]:
@@ -61,7 +63,9 @@ def _fuse(jobs: Sequence[Job], width: int) -> Step:
 
         return run
 
-    return Step(dividing(1.0), float(plan[:, 1].sum() + 3 * len(plan) + len(reads)), dividing)
+    return Step(
+        dividing(1.0), float(plan[:, 1].sum() + 3 * len(plan) + len(reads)), dividing, block
+    )
 
 
 def _tested(job: Job) -> Ints:
@@ -74,14 +78,14 @@ def _tested(job: Job) -> Ints:
 def _place(splits: Any, leaves: Any, slots: Any, nodes: Array, start: int, first_term: int) -> Any:
     """Write one stored node into the forest, from word `start` on.
 
-    Gives each tree's root and least steps, then each term's target (2 × its column, plus 1 if its
-    leaf has another term) and its value.
+    Gives each tree's root, least steps, and first and last word below the root. Then each term's
+    target (2 × its column, plus 1 if its leaf has another term), and its value.
     """
     left, feature, threshold, missing_left = splits
     values, outputs = leaves
     slot_of, slot_count = slots
     odd = len(outputs) % 2  # siblings must share a pair of words
-    plan, stack = np.empty((len(outputs), 2), uint64), np.empty((len(left) + 1, 2), np.int64)
+    plan, stack = np.zeros((len(outputs), 4), uint64), np.empty((len(left) + 1, 2), np.int64)
     columns, terms, spare = [np.uint32(0)][:0], [0.0][:0], np.empty(WALKS, uint64)
     placed = np.full((len(values), 2), -1)  # for which output a row of values has terms, and where
     for tree, output in enumerate(outputs):
@@ -92,7 +96,8 @@ def _place(splits: Any, leaves: Any, slots: Any, nodes: Array, start: int, first
             entry, depth = stack[height, 0], stack[height, 1]
             word, row = start + 2 * (entry + odd) - (entry + odd) % 2, feature[entry]
             if depth == 0:
-                plan[tree, 0] = word
+                plan[tree, 0], plan[tree, 2] = word, start + 2 * (left[entry] + odd)
+            plan[tree, 3] = max(plan[tree, 3], uint64(word))
             if left[entry]:
                 slot = slot_of[feature[entry]] + (0 if missing_left[entry] else slot_count)
                 nodes[word] = key_of(threshold, entry, spare)
@@ -130,7 +135,9 @@ def _walk(
     out: Floats,
 ) -> None:
     tile = 2 * WALKS * max(len(reads), 1)
-    queue_size = _MOST_ROWS if len(matrix) >= WALKS else 0
+    queue_size = WALKS
+    while queue_size < min(block, len(matrix)):  # a ring, so a power of two
+        queue_size *= 2
     room = np.empty(queue_size + tile * max(min(block, len(matrix)) // WALKS, 1), uint64)
     forest = nodes, nodes.view(np.uint32), plan, columns, terms
     queue, keys = room[:queue_size], room[queue_size:]
@@ -156,10 +163,12 @@ def _walk(
 def _walk_rows(forest: Any, keys: Array, tile: int, tiles: int, queue: Array, out: Floats) -> None:
     """Eight rows at a time through each tree. A leaf's further terms wait in a ring."""
     nodes, links, plan, columns, terms = forest
-    ring = uint64(_MOST_ROWS - 1)
+    ring = uint64(len(queue) - 1)
     for tree in range(len(plan)):
         root, steps = plan[tree, 0], plan[tree, 1]
         head = tail = uint64(0)
+        if len(nodes) > _CACHED_WORDS:
+            queue[0] = _fetch(nodes[plan[tree, 2] : plan[tree, 3]], WALKS * tiles)
         for part in range(tiles):
             roots = root, root, root, root, root, root, root, root
             ends = _descend(nodes, links, keys, uint64(part * tile), 1, steps, roots)
@@ -175,6 +184,18 @@ def _walk_rows(forest: Any, keys: Array, tile: int, tiles: int, queue: Array, ou
             out[waiting >> _HALF, column >> _ONE] += terms[waiting & _LOW]
             queue[tail & ring] = waiting
             head, tail = head + _ONE, tail + (column & _ONE)
+
+
+@inline
+def _fetch(tree: Array, rows: int) -> Any:
+    """Reads a tree into the cache in order, which is far quicker than as the walks come upon it.
+
+    The result means nothing, but must be stored, or the reads would be optimised away.
+    """
+    mixed = uint64(0)
+    for word in range(0, len(tree) if len(tree) < _FETCHED_WORDS * rows else 0, _LINE_WORDS):
+        mixed ^= tree[uint64(word)]
+    return mixed
 
 
 @inline
@@ -201,22 +222,32 @@ def _descend(
     nodes: Array, links: Array, keys: Array, start: int, stride: int, steps: int, roots: Any
 ) -> Any:
     """The leaves of eight walks, whose keys lie `stride` apart."""
-    a, b, c, d, e, f, g, h = roots
-    left = np.int64(steps)
-    while left > 0 or (
-        nodes[a] & nodes[b] & nodes[c] & nodes[d] & nodes[e] & nodes[f] & nodes[g] & nodes[h]
-        < _LEAF
-    ):
-        a = _step(nodes, links, keys, start, a)
-        b = _step(nodes, links, keys, start + uint64(stride), b)
-        c = _step(nodes, links, keys, start + uint64(2 * stride), c)
-        d = _step(nodes, links, keys, start + uint64(3 * stride), d)
-        e = _step(nodes, links, keys, start + uint64(4 * stride), e)
-        f = _step(nodes, links, keys, start + uint64(5 * stride), f)
-        g = _step(nodes, links, keys, start + uint64(6 * stride), g)
-        h = _step(nodes, links, keys, start + uint64(7 * stride), h)
-        left -= 1
-    return a, b, c, d, e, f, g, h
+    # Outside the loop, walks from one root share its loads.
+    walks, left = _advance(nodes, links, keys, start, stride, roots), np.int64(steps)
+    while left > 0 or not _have_ended(nodes, walks):
+        walks, left = _advance(nodes, links, keys, start, stride, walks), left - 1
+    return walks
+
+
+@inline
+def _have_ended(nodes: Array, walks: Any) -> Any:
+    a, b, c, d, e, f, g, h = walks
+    shared = nodes[a] & nodes[b] & nodes[c] & nodes[d] & nodes[e] & nodes[f] & nodes[g] & nodes[h]
+    return shared >= _LEAF
+
+
+@inline
+def _advance(nodes: Array, links: Array, keys: Array, start: int, stride: int, walks: Any) -> Any:
+    return (
+        _step(nodes, links, keys, start, walks[0]),
+        _step(nodes, links, keys, start + uint64(stride), walks[1]),
+        _step(nodes, links, keys, start + uint64(2 * stride), walks[2]),
+        _step(nodes, links, keys, start + uint64(3 * stride), walks[3]),
+        _step(nodes, links, keys, start + uint64(4 * stride), walks[4]),
+        _step(nodes, links, keys, start + uint64(5 * stride), walks[5]),
+        _step(nodes, links, keys, start + uint64(6 * stride), walks[6]),
+        _step(nodes, links, keys, start + uint64(7 * stride), walks[7]),
+    )
 
 
 @inline

@@ -72,6 +72,7 @@ class Step:
     cost: float  # roughly nanoseconds a row; it decides when threads are worth their start
     # The same run with every output divided, if the kernel can do that on its way.
     dividing: Callable[[float], Callable[[Floats], Floats]] | None = None
+    rows: int = 0  # fewer than this at a time would waste its effort
 
 
 class Kind(NamedTuple):

@@ -51,7 +51,8 @@ class Program:
             self._fold_division(plan)
         numbers = sum(stage.width for stage in plan.stages[1:]) + sum(self.widths) + 1
         cached = _CACHED_NUMBERS if len(self._calls) > 1 else _MOST_NUMBERS
-        rows = max(64, min(cached / numbers, _BLOCK_COST / (self.cost + 1)))
+        wanted = max([cached / numbers, *(step.rows for step in self._steps)])
+        rows = max(64, min(wanted, _BLOCK_COST / (self.cost + 1)))
         self._block = max(_FEWEST_ROWS, int(min(rows, _MOST_NUMBERS / numbers)))
         self._inline = max(_FEWEST_ROWS, int(min(self._block, 2 * _THREAD_COST / (self.cost + 1))))
 
@@ -71,9 +72,9 @@ class Program:
             raise ValueError(f"expected a matrix of {self.width} columns, not {width}")
         if rows <= self._inline:
             return self._run(matrix)
-        # Two blocks or more a thread, so that one that starts late does not hold up the rest.
-        shares = 1 if free_threads() == 1 else 2 * free_threads()
-        block = min(self._block, max(self._inline // 2, -(-rows // shares)))
+        threads = free_threads()
+        blocks = threads * -(-rows // (threads * self._block))  # of one size, and as many for each
+        block = max(self._inline // 2, -(-rows // blocks))
         block = -(-block // _FEWEST_ROWS) * _FEWEST_ROWS
         if rows <= block:
             return self._run(matrix)

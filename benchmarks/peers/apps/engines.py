@@ -1,11 +1,13 @@
 """Times ONNX Runtime and TL2cgen on one case, in their own environment, and prints JSON.
 
-Each gets one thread and inputs already in its own types, and is asked for predictions alone.
+Each gets one thread and inputs already in its own types, and is asked for predictions alone. A peer
+with several settings is timed under each, and every cell is its best.
 Usage: engines.py CASE.joblib
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -20,6 +22,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor, _forest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from stopwatch import time_sizes
+
+# gcc needs a minute for each 50,000 nodes. Up to the first size a model is one C file, which runs
+# fastest, and up to the second it is compiled in several ways.
+ONE_FILE_NODES, TUNED_NODES = 5000, 100_000
 
 
 def onnx_runtime(estimator, rows, _case):
@@ -45,25 +51,47 @@ def onnx_runtime(estimator, rows, _case):
     settings.log_severity_level = 4
     session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
     outputs = [session.get_outputs()[0].name]
-    return prepare, lambda feed: session.run(outputs, feed)[0]
+    return [(prepare, lambda feed: session.run(outputs, feed)[0])]
 
 
-def compiled_trees(estimator, _rows, case):
+def compiled_trees(estimator, rows, case):
     if not isinstance(estimator, _forest.BaseForest | HistGradientBoostingRegressor):
         return "trees only"
-    library = case.with_suffix(".so")
-    if not library.exists():
-        model = treelite.sklearn.import_model(estimator)
-        tl2cgen.export_lib(model, "gcc", library, params={"parallel_comp": 100})
-    predictor = tl2cgen.Predictor(library, nthread=1)
+    # A forest's thresholds are for inputs rounded to float32, which TL2cgen leaves to its caller.
+    rounded = np.float32 if isinstance(estimator, _forest.BaseForest) else np.float64
 
-    def predict(part):
+    def prepare(part):
+        return part.astype(rounded).astype(np.float64)
+
+    model = treelite.sklearn.import_model(estimator)
+    nodes = sum(
+        model.get_tree_accessor(at).get_field("num_nodes")[0] for at in range(model.num_tree)
+    )
+    plain = {"parallel_comp": 0 if nodes <= ONE_FILE_NODES else 100}
+    ways = {".so": plain}
+    if nodes <= TUNED_NODES:
+        counts = case.with_suffix(".json")
+        tl2cgen.annotate_branch(model, tl2cgen.DMatrix(prepare(rows)), counts, nthread=1)
+        annotated = plain | {"annotate_in": str(counts)}
+        ways |= {".annotated.so": annotated, ".quantized.so": annotated | {"quantize": 1}}
+
+    def predict(predictor, part):
         scores = predictor.predict(tl2cgen.DMatrix(part))[:, 0]
         return estimator.classes_[scores.argmax(axis=1)] if is_classifier(estimator) else scores
 
-    # A forest's thresholds are for inputs rounded to float32, which TL2cgen leaves to its caller.
-    rounded = np.float32 if isinstance(estimator, _forest.BaseForest) else np.float64
-    return (lambda part: part.astype(rounded).astype(predictor.threshold_type)), predict
+    settings = []
+    for suffix, params in ways.items():
+        library = case.with_suffix(suffix)
+        if not library.exists():
+            tl2cgen.export_lib(model, "gcc", library, params=params)
+        settings.append((prepare, partial(predict, tl2cgen.Predictor(library, nthread=1))))
+    return settings
+
+
+def best(settings, rows, expected):
+    timed = [time_sizes(*setting, rows, expected) for setting in settings]
+    right = [times for times in timed if not isinstance(times, str)]
+    return list(map(min, *right)) if len(right) > 1 else (right or timed)[0]
 
 
 def main(case: Path) -> None:
@@ -72,7 +100,7 @@ def main(case: Path) -> None:
     for name, build in (("ONNX Runtime", onnx_runtime), ("TL2cgen", compiled_trees)):
         try:
             peer = build(estimator, rows, case)
-            results[name] = peer if isinstance(peer, str) else time_sizes(*peer, rows, expected)
+            results[name] = peer if isinstance(peer, str) else best(peer, rows, expected)
         except Exception as error:
             print(f"{name} failed on {case.stem}: {error!s:.300}", file=sys.stderr)
             results[name] = "fails"
