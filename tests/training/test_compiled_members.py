@@ -219,3 +219,13 @@ def test_a_split_on_categories_that_names_no_stored_set_is_refused(wrong):
     trees.arrays["threshold"][0] = wrong
     with pytest.raises(ArtifactError, match="a set is out of range"):
         engine.run(engine.chain(before, trees), rows)
+
+
+def test_a_forest_larger_than_the_cache_answers_many_rows_as_scikit_learn():
+    random = np.random.default_rng(0)
+    forest = ensemble.RandomForestClassifier(30, min_samples_leaf=2, random_state=0)
+    forest.fit(random.normal(size=(8000, 2)), random.integers(5, size=8000))
+    rows = random.normal(size=(17_003, 2))
+    rows[random.random(rows.shape) < 0.1] = np.nan
+    assert sum(tree.tree_.node_count for tree in forest.estimators_) > 100_000
+    assert np.array_equal(answers(forest, rows, 5)[1], forest.predict_proba(rows))
