@@ -2,8 +2,8 @@
 
     python benchmarks/engine.py --data FOLDER [CASE ...]
 
-The fitted estimators and TL2cgen's libraries are kept in --work, as gcc needs most of an hour
-for the deep forest.
+The fitted estimators and TL2cgen's libraries are kept in --work, as gcc needs over an hour of
+processor time for them.
 """
 
 import argparse

@@ -223,7 +223,7 @@ def _descend(
 ) -> Any:
     """The leaves of eight walks, whose keys lie `stride` apart."""
     # Outside the loop, walks from one root share its loads.
-    walks, left = _advance(nodes, links, keys, start, stride, roots), np.int64(steps)
+    walks, left = _advance(nodes, links, keys, start, stride, roots), np.int64(steps) - 1
     while left > 0 or not _have_ended(nodes, walks):
         walks, left = _advance(nodes, links, keys, start, stride, walks), left - 1
     return walks
