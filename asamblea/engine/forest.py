@@ -141,6 +141,8 @@ def _walk(
     room = np.empty(queue_size + tile * max(min(block, len(matrix)) // WALKS, 1), uint64)
     forest = nodes, nodes.view(np.uint32), plan, columns, terms
     queue, keys = room[:queue_size], room[queue_size:]
+    if len(reads) == 0:  # a leaf compares the first column's keys too, and must stay above them
+        keys[:] = 0
     for first in range(0, len(matrix), block):
         sums = out[first : first + block]
         whole = len(sums) // WALKS

@@ -17,7 +17,7 @@ from .transforms import divisor_of
 _MOST_NUMBERS, _CACHED_NUMBERS = 1 << 22, 1 << 16
 _BLOCK_COST = 50e6  # nanoseconds, so that Ctrl-C is heard
 _THREAD_COST = 150e3  # nanoseconds of work that pay for waking another thread
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _BLOCKS_A_THREAD = 8, 4
 _FLOAT = np.dtype(np.float64)
 _FUSED: WeakValueDictionary[Hashable, Step] = WeakValueDictionary()
 
@@ -51,7 +51,8 @@ class Program:
             self._fold_division(plan)
         numbers = sum(stage.width for stage in plan.stages[1:]) + sum(self.widths) + 1
         cached = _CACHED_NUMBERS if len(self._calls) > 1 else _MOST_NUMBERS
-        wanted = max([cached / numbers, *(step.rows for step in self._steps)])
+        self._least = max([_FEWEST_ROWS, *(step.rows for step in self._steps)])
+        wanted = max(cached / numbers, self._least)
         rows = max(64, min(wanted, _BLOCK_COST / (self.cost + 1)))
         self._block = max(_FEWEST_ROWS, int(min(rows, _MOST_NUMBERS / numbers)))
         self._inline = max(_FEWEST_ROWS, int(min(self._block, 2 * _THREAD_COST / (self.cost + 1))))
@@ -73,7 +74,9 @@ class Program:
         if rows <= self._inline:
             return self._run(matrix)
         threads = free_threads()
-        blocks = threads * -(-rows // (threads * self._block))  # of one size, and as many for each
+        # Several blocks a thread, if the steps allow, so that a slow core holds up no other.
+        each = min(_BLOCKS_A_THREAD, rows // (threads * self._least)) if threads > 1 else 1
+        blocks = threads * max(each, -(-rows // (threads * self._block)))
         block = max(self._inline // 2, -(-rows // blocks))
         block = -(-block // _FEWEST_ROWS) * _FEWEST_ROWS
         if rows <= block:

@@ -1,5 +1,9 @@
 """The planner and the kernels against plain numpy. Fitted members are the oracle in training/."""
 
+import os
+import platform
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -204,3 +208,18 @@ def test_warming_reaches_every_kind(monkeypatch):
     monkeypatch.setattr("asamblea.engine.program._FUSED", {})
     engine.warm()
     assert fused == set(KINDS)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="sets up glibc's allocator")
+def test_trees_without_a_split_read_nothing_from_fresh_memory():
+    program = """
+import ctypes
+import numpy as np
+from asamblea import engine
+ctypes.CDLL(None).mallopt(-6, 256)  # M_PERTURB: every bit of new memory is set
+leaf = engine.trees([engine.Tree([-1], [-1], [0], [0.0], [0], [[7.0]])], float32=False)
+for rows in (1, 8, 100):
+    assert engine.run(leaf, np.zeros((rows, 1))).tolist() == [[7.0]] * rows
+"""
+    uncached = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    subprocess.run([sys.executable, "-c", program], env=uncached, check=True, timeout=60)
