@@ -217,9 +217,10 @@ import ctypes
 import numpy as np
 from asamblea import engine
 ctypes.CDLL(None).mallopt(-6, 256)  # M_PERTURB: every bit of new memory is set
-leaf = engine.trees([engine.Tree([-1], [-1], [0], [0.0], [0], [[7.0]])], float32=False)
+leaves = [engine.Tree([-1], [-1], [0], [0.0], [0], [[value]]) for value in (1.0, 2.0)]
 for rows in (1, 8, 100):
-    assert engine.run(leaf, np.zeros((rows, 1))).tolist() == [[7.0]] * rows
+    sums = engine.run(engine.trees(leaves, float32=False), np.zeros((rows, 1)))
+    assert sums.tolist() == [[3.0]] * rows
 """
     uncached = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
     subprocess.run([sys.executable, "-c", program], env=uncached, check=True, timeout=60)
