@@ -166,6 +166,7 @@ def main(
         raise click.BadParameter(f"no table {unknown.pop()!r}; there are {', '.join(entries)}")
     results.mkdir(parents=True, exist_ok=True)
     versions = "-".join(environments.pinned("accuracy", name) for name in ("catboost", "mapie"))
+    file = results / f"auto-{source_digest()}-{time_limit:g}s-{jobs}jobs.jsonl"
     found = defaultdict(list)
     for seed in seeds:
         for name in tables or entries:
@@ -174,7 +175,6 @@ def main(
             peers = remembered(results / f"peers-{versions}.jsonl", key, theirs)
             if not peers_only:
                 ours = partial(run_auto, split, jobs=jobs, limit=time_limit)
-                file = results / f"auto-{source_digest()}-{time_limit:g}s-{jobs}jobs.jsonl"
                 found[name].append((remembered(file, key, ours), peers))
     if found:
         print_accuracy(found)

@@ -129,16 +129,17 @@ class Store:
             try:
                 self._serve(name, self._shelf.live(name))
             except (ArtifactError, UnknownModelError):
-                self._stand_in(name)
+                if name not in self.live:
+                    self._stand_in(name)
                 raise
             self._faults.pop(name, None)
 
     def _stand_in(self, name: str) -> None:
         """A worker that has just started has no earlier version in memory to go on with."""
         for earlier in self._shelf.line(name):
-            if name not in self.live:
-                with suppress(ArtifactError, UnknownModelError):
-                    self._serve(name, earlier)
+            with suppress(ArtifactError, UnknownModelError):
+                self._serve(name, earlier)
+                return
 
     def _serve(self, name: str, version: int) -> None:
         model = self._load(name, version)

@@ -66,9 +66,10 @@ def find_leaks(
 def _names_it(key: Floats, targets: Floats, classify: bool) -> bool:
     """Whether rows with equal values have equal targets, in any order, as a patient's visits do."""
     order = np.argsort(key, kind="stable")
-    tied = key[order][1:] == key[order][:-1]
-    shared = np.isin(key, key[order][1:][tied])
-    pairs, values = np.count_nonzero(tied), np.count_nonzero(shared) - np.count_nonzero(tied)
+    ordered = key[order]
+    tied = ordered[1:] == ordered[:-1]
+    shared, pairs = np.isin(key, ordered[1:][tied]), np.count_nonzero(tied)
+    values = np.count_nonzero(shared) - pairs
     if values < _FEWEST_VALUES or pairs < max(_FEWEST_ROWS, _TIED_SHARE * len(key)):
         return False
     apart = pairs * _differences(targets[shared], classify).mean()
