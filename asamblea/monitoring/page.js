@@ -1,45 +1,6 @@
 // Draws the page of `asamblea monitor` from the data in its own file.
 "use strict";
 
-const MOST_FEATURES = 20;
-const MOST_TICKS = 8;
-
-function periodAxis(periods) {
-  const step = Math.ceil(periods.length / MOST_TICKS);
-  const tickvals = [...periods.keys()].filter((at) => at % step === 0);
-  return { tickvals, ticktext: tickvals.map((at) => periods[at].start) };
-}
-
-function driftCard({ whole, periods }) {
-  const shown = periods.length ? periods : [whole];
-  const names = whole.drift.features.slice(0, MOST_FEATURES).map(({ name }) => name);
-  const rows = [
-    shown.map(({ drift }) => drift.output),
-    ...names.map((name) => shown.map(({ drift }) => drift.features.find((f) => f.name === name))),
-  ];
-  const describe = (one, at) =>
-    chartText(`${shown[at].start}, ${one.name}: distance ${figure(one.distance)}; ${one.change}`, 200);
-  const cells = {
-    type: "heatmap",
-    z: rows.map((row) => row.map((one) => (one.drifted ? one.distance : 0))),
-    zmin: 0,
-    zmax: 1,
-    colorscale: BLUES,
-    ygap: 2,
-    hovertext: rows.map((row) => row.map(describe)),
-    hoverinfo: "text",
-  };
-  return card(
-    "What has drifted, and when?",
-    "A change that is large and beyond chance is shaded by the share of rows that moved.",
-    chart("Drift by period", [cells], {
-      x: periodAxis(shown),
-      y: labelAxis(["the output", ...names], 22, { autorange: "reversed" }),
-      height: 100 + 24 * rows.length,
-    }),
-  );
-}
-
 function scoreCard({ whole, periods, metric, held_out: heldOut }) {
   const lines = [
     ["expected", (period) => period.expected, COLOURS.muted],
@@ -67,18 +28,12 @@ const [headings, ...periodRows] = content.table;
 const sentences = content.findings.map((text) => element("li", text));
 const cards = [
   card("Findings", null, element("ul.notes", sentences), notices(content.warnings)),
-  driftCard(content),
+  driftByPeriodCard(content.whole.drift, content.periods),
   scoreCard(content),
+  driftCard(content.whole.drift),
   card("Each period", null, table(headings, periodRows)),
 ];
 document.body.append(
-  element(
-    "header.masthead",
-    element(
-      "div",
-      element("p.note", element("span.brand", "Asamblea"), " · monitoring"),
-      element("h1", content.model ?? "Model", element("small", ` version ${content.version}`)),
-    ),
-  ),
+  masthead("monitoring", content.model, content.version),
   element("main", chapter("Does it still fit?", cards.map((one) => one && styled("wide", one)))),
 );

@@ -95,11 +95,12 @@ function rule(axis, at, colour = COLOURS.faint, dash = "dot") {
  */
 function dotChart(description, entries, title, reference = null) {
   const roomy = entries.length < 6;
+  const write = formatter(entries.flatMap(({ value, range }) => range ?? value));
   const dots = {
     x: entries.map((entry) => entry.value),
     y: [...entries.keys()],
     mode: roomy ? "markers+text" : "markers",
-    text: entries.map((entry) => figure(entry.value)),
+    text: entries.map((entry) => write(entry.value)),
     textposition: "top center",
     textfont: { color: COLOURS.ink },
     cliponaxis: false,
@@ -107,7 +108,7 @@ function dotChart(description, entries, title, reference = null) {
       size: 11,
       color: entries.map((entry) => (entry.strong ? COLOURS.accent : COLOURS.muted)),
     },
-    ...hover(entries.map((entry) => `${entry.label}: ${figure(entry.value)}`)),
+    ...hover(entries.map((entry) => `${entry.label}: ${write(entry.value)}`)),
   };
   const ranges = {
     x: entries.flatMap(({ range }) => (range ? [...range, null] : [])),
@@ -242,6 +243,14 @@ function confusionChart(counts, labels) {
   });
 }
 
+/** Both axes run from 0 to 100%. A dotted line goes from `y0` on the left to `y1` on the right. */
+function sharesChart(description, traces, titles, [y0, y1]) {
+  const [x, y] = titles.map((title) => ({ title, range: [-0.02, 1.02], tickformat: ".0%" }));
+  const line = { color: COLOURS.faint, width: 1.5, dash: "dot" };
+  const shapes = [{ type: "line", x0: 0, y0, x1: 1, y1, line, layer: "below" }];
+  return chart(description, traces, { x, y, shapes });
+}
+
 function calibrationChart(bins) {
   const most = Math.max(...bins.map((bin) => bin.rows));
   const measured = {
@@ -258,13 +267,8 @@ function calibrationChart(bins) {
       ),
     ),
   };
-  const diagonal = { color: COLOURS.faint, width: 1.5, dash: "dot" };
-  const axis = (title) => ({ title, range: [-0.02, 1.02], tickformat: ".0%" });
-  return chart("Stated probability against observed frequency", [measured], {
-    x: axis("stated probability"),
-    y: axis("how often it happened"),
-    shapes: [{ type: "line", x0: 0, y0: 0, x1: 1, y1: 1, line: diagonal, layer: "below" }],
-  });
+  const titles = ["stated probability", "how often it happened"];
+  return sharesChart("Stated probability against observed frequency", [measured], titles, [0, 1]);
 }
 
 function residualChart({ edges, counts }) {

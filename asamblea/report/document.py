@@ -19,7 +19,8 @@ _HERE = Path(__file__).parent
 _PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 # In the order that they load. The service's page uses them too.
-SCRIPTS = (_PLOTLY, _HERE / "elements.js", _HERE / "charts.js", _HERE / "findings.js")
+_SHARED = ("elements", "glossary", "charts", "thresholds", "findings", "drift")
+SCRIPTS = (_PLOTLY, *(_HERE / f"{name}.js" for name in _SHARED))
 STYLE = _HERE / "style.css"
 
 # What the report and the page both allow. Plotly sets inline styles, and draws heat maps as images.

@@ -6,22 +6,13 @@ function findings(evaluation) {
   const cards = (...builders) => builders.map((build) => build(evaluation));
   return [
     verdictCard(evaluation),
-    chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
     chapter(
       "Where it errs",
       cards(confusionCard, calibrationCard, classesCard, residualsCard, bandsCard, coverageCard),
     ),
+    chapter("The threshold", thresholdCards(evaluation)),
+    chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
   ].filter(Boolean);
-}
-
-function chapter(title, cards) {
-  const present = cards.filter(Boolean);
-  if (!present.length) return null;
-  return element("section.chapter", element("h2", title), element("div.cards", present));
-}
-
-function span(interval) {
-  return interval ? `${figure(interval[0])} to ${figure(interval[1])}` : "–";
 }
 
 function verdictCard(evaluation) {
@@ -108,11 +99,11 @@ function membersCard({ members, metric, metrics }) {
   const name = METRICS[metric].title;
   const scored = members.filter((member) => member.metrics[metric] != null);
   const entries = scored.map((member) => ({ label: member.id, value: member.metrics[metric] }));
-  const rows = members.map(({ id, kind, weight, rows: count, metrics: own }) => [
+  const rows = members.map(({ id, kind, weight, rows: scoredRows, metrics: own }) => [
     id,
     kind,
     percent(weight),
-    count.toLocaleString("en"),
+    count(scoredRows),
     figure(own[metric]),
   ]);
   return card(

@@ -3,24 +3,14 @@
 
 const MOST_IMPORTANT = 15;
 
-function masthead({ name, version, evaluation: { target, classes, members, rule: ruleName } }) {
+function subject({ target, classes, members, rule: ruleName }) {
   const kinds = [...new Set(members.map((member) => member.kind))].join(", ");
   const task = classes ? `one of ${classes.length} classes` : "a number";
-  return element(
-    "header.masthead",
-    element(
-      "div",
-      element("p.note", element("span.brand", "Asamblea"), " · model report"),
-      element("h1", name ?? "Model", version && element("small", ` version ${version}`)),
-      element(
-        "p.note",
-        "Predicts ",
-        element("strong", target),
-        `, ${task}, from `,
-        `${plural(members.length, "member")} (${kinds}) under the rule “${ruleName}”.`,
-      ),
-    ),
-  );
+  return [
+    "Predicts ",
+    element("strong", target),
+    `, ${task}, from ${plural(members.length, "member")} (${kinds}) under the rule “${ruleName}”.`,
+  ];
 }
 
 function importanceCard({ importance, evaluation }) {
@@ -67,7 +57,7 @@ function notesCard({ notes }) {
 
 const content = parseExactly(document.getElementById("content").textContent);
 document.body.append(
-  masthead(content),
+  masthead("model report", content.name, content.version, ...subject(content.evaluation)),
   element(
     "main",
     findings(content.evaluation),
