@@ -78,13 +78,14 @@ class Dispatcher:
             return self._threads.run(nanoseconds, work, receive)
 
         def decode(work: Callable[[], _T]) -> Awaitable[_T]:
-            return offload(len(request.body), len(request.body) * _BYTE_NANOSECONDS, work)
+            size = self._max_bytes if endpoint.unpacks else len(request.body)
+            return offload(size, size * _BYTE_NANOSECONDS, work)
 
         encoding = request.headers.get(b"content-encoding")
         if encoding is not None and is_compressed(encoding):
             request.body = await decode(partial(inflate, request.body, self._max_bytes))
-        size = len(request.body)
-        small = size <= _INLINE_BYTES
+        size = self._max_bytes if endpoint.unpacks else len(request.body)
+        small = size <= _INLINE_BYTES and not endpoint.unpacks
         task = endpoint.read(request) if small else await decode(partial(endpoint.read, request))
         request.body = b""
         encoding_time = size * _BYTE_NANOSECONDS
@@ -113,6 +114,8 @@ class Dispatcher:
         self, endpoint: Endpoint, request: Request, log: RequestLog
     ) -> Response | None:
         """As `answer`, for a small, plain body. None if it would have to wait for a thread."""
+        if endpoint.unpacks:
+            return None
         task = endpoint.read(request)
         model = self._store.find(task.model)
         if model is None or not self._admit(task, model, log)[2]:

@@ -60,6 +60,7 @@ class ScoringTask:
 class Endpoint:
     route: str  # with `{parameters}`; also its label in metrics and logs
     read: Callable[[Request], ScoringTask]
+    unpacks: bool = False  # a short body may hold much, so each counts as the longest allowed
 
 
 class Router:

@@ -171,6 +171,8 @@ class Feature(TypedDict):
     kind: ColumnKind
     categories: Annotated[Any, _json(list[Label] | None)]
     required: Annotated[bool, Field(description="Whether `null` is refused.")]
+    decimal: Annotated[str | None, Field(description="The mark of a number that is sent as text.")]
+    spellings: Annotated[Any, _json(list[str] | None, "The training table's false and true.")]
 
 
 class Example(TypedDict):

@@ -87,6 +87,8 @@ def _describe(model: Model, reference: str, versions: list[int]) -> schemas.Mode
             "kind": column.kind,
             "categories": column.categories if column.kind == "category" else None,
             "required": column.required,
+            "decimal": column.decimal if column.kind == "number" else None,
+            "spellings": (column.words or None) if column.kind == "boolean" else None,
         }
         for column in schema.columns
     ]

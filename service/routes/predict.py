@@ -69,12 +69,22 @@ def _read_evaluation(request: Request) -> ScoringTask:
     if not isinstance(targets, list) and not isinstance(rows, Table):
         raise InputError("give `targets`: a list with the right answer for each instance")
     given = read_options(schemas.EvaluateParameters, request.query, fields)
-    model, options = given.model, PredictOptions(**given.model_dump(exclude={"model", "by"}))
+    options = PredictOptions(**given.model_dump(exclude={"model", "by"}))
     if targets is not None and len(targets) != len(rows):
         raise InputError(
             f"there are {len(rows):,} instances but {len(targets):,} targets; give one for each"
         )
-    evaluator = _Evaluator(rows, targets, given.by)
+    return evaluation_task(given.model, rows, options, targets, given.by)
+
+
+def evaluation_task(
+    model: str | None,
+    rows: Any,
+    options: PredictOptions,
+    targets: list[Any] | None = None,
+    by: str | None = None,
+) -> ScoringTask:
+    evaluator = _Evaluator(rows, targets, by)
     return ScoringTask(model, rows, options, evaluator.write, _evaluation_cost, evaluator.encode)
 
 
@@ -106,10 +116,15 @@ def common_fields(result: Result) -> schemas.PredictResponse:
 
 
 def _write_prediction(result: Result, ids: list[str | int] | None = None) -> Response:
-    prediction, model = result.prediction, result.model
-    document = common_fields(result)
+    document = prediction_document(result)
     if ids is not None:
         document["ids"] = ids
+    return json_response(document)
+
+
+def prediction_document(result: Result) -> schemas.PredictResponse:
+    prediction, model = result.prediction, result.model
+    document = common_fields(result)
     if prediction.probabilities is not None:
         document["classes"], document["probabilities"] = model.classes, prediction.probabilities
     if prediction.intervals is not None:
@@ -117,7 +132,7 @@ def _write_prediction(result: Result, ids: list[str | int] | None = None) -> Res
     if prediction.sets is not None:
         classes = model.schema.target.classes
         document["sets"] = [tuple(compress(classes, row.tolist())) for row in prediction.sets]
-    return json_response(document)
+    return document
 
 
 def _write_votes(result: Result) -> Response:

@@ -1,8 +1,9 @@
-"""`/ui`: static files for a page that tries the models through the public routes."""
+"""`/ui`: static files for the page that tries the models."""
 
 from pathlib import Path
 
 from fastapi import HTTPException, Request, Response
+from starlette.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from ...report.document import BASE_POLICY, SCRIPTS, STYLE, metrics_script
@@ -26,6 +27,10 @@ def install(router: Router) -> None:
     @router.api.get("/ui", include_in_schema=False)
     async def page(request: Request) -> Response:
         return _send(_HERE / "page.html", request)
+
+    @router.api.get("/ui/", include_in_schema=False)
+    async def page_with_a_slash() -> Response:
+        return RedirectResponse("../ui")  # the page's own paths are relative to that one
 
     @router.api.get("/ui/{name}", include_in_schema=False)
     async def asset(name: str, request: Request) -> Response:
