@@ -10,6 +10,7 @@ from importlib.metadata import version
 from time import perf_counter
 
 import fastapi
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
@@ -21,23 +22,12 @@ from ..explain import exact
 from .auth import Access
 from .decoding import json_document
 from .dispatch import Dispatcher
-from .logs import RequestLog, is_request_id, log_request, request_ids
+from .logs import is_request_id, log_request, request_ids
 from .metrics import Metrics
 from .monitoring import log_lines
-from .request import MemoryBudget, Request, Reservation, read_body
+from .request import Request
 from .responses import HTTPError, Response, describe_error, send_response, to_starlette
-from .routes import (
-    drift,
-    explain,
-    health,
-    kserve_v1,
-    kserve_v2,
-    mlflow,
-    models,
-    openapi,
-    predict,
-    ui,
-)
+from .routes import health, kserve_v1, kserve_v2, mlflow, models, openapi, predict, ui
 from .routing import Endpoint, Router
 from .settings import Settings
 from .store import Store
@@ -46,7 +36,6 @@ from .tracing import start_tracing
 
 _log = logging.getLogger(__name__)
 
-_Headers = Mapping[bytes, bytes]
 _Loop = Callable[[], Awaitable[None]]
 
 _RESTART_SECONDS = 1
@@ -55,16 +44,14 @@ _RESTART_SECONDS = 1
 def create_app(settings: Settings, exchange: Exchange | None = None) -> "Service":
     """The application, with its models loaded and warm. Without `exchange`, it counts alone."""
     service = Service(settings, exchange or Totals().exchange)
-    router, store, readiness = service.router, service.store, service.readiness
+    router, store = service.router, service.store
     predict.install(router)
-    explain.install(router)
     models.install(router, store)
-    drift.install(router, store, service.metrics)
-    health.install(router, readiness, service.metrics)
+    health.install(router, store, service.metrics)
     openapi.install(router, store, service.access, settings.root_path)
-    kserve_v1.install(router, store, readiness)
-    kserve_v2.install(router, store, readiness)
-    mlflow.install(router, readiness)
+    kserve_v1.install(router, store)
+    kserve_v2.install(router, store)
+    mlflow.install(router, store)
     ui.install(router)
     service.metrics.start_at_zero(router.endpoint_routes())
     # A proxy may pass its prefix on or strip it. One such as /v2 could not be told from a route.
@@ -80,9 +67,7 @@ def create_app(settings: Settings, exchange: Exchange | None = None) -> "Service
 
 class Service:
     def __init__(self, settings: Settings, exchange: Exchange) -> None:
-        self.settings = settings
         self.store = Store(settings)
-        self.readiness = health.Readiness(self.store)
         self.metrics = Metrics(settings, self.store, exchange)
         self.access = Access(settings)
         api = fastapi.FastAPI(
@@ -96,11 +81,10 @@ class Service:
             api.add_exception_handler(kind, self._handle_fastapi_error)
         self.router = Router(api)
         self._dispatcher = Dispatcher(settings, self.store, self.metrics)
-        self._budget = MemoryBudget(settings)
         self._tracer = start_tracing()
         self._logs_requests, self._max_body_bytes = settings.access_log, settings.max_body_bytes
         self._ids = request_ids()
-        self.prefix = "/"
+        self.prefix = ""  # the root path and a slash, if it is to be stripped
         # They run for as long as the worker does, and are started again if they fail.
         self.loops: list[_Loop] = [self.store.watch, self.metrics.keep_flushing]
         if self.metrics.prediction_log:
@@ -120,113 +104,105 @@ class Service:
         await (self._serve if scope["type"] == "http" else self.router.api)(scope, receive, send)
 
     async def _serve_http(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        log = self._start_log(scope["method"], headers)
-        path = scope["path"] = self._without_prefix(scope["path"])
-        endpoint, parameters = self.router.match(path) if log.method == "POST" else (None, {})
-        if endpoint is not None:
-            log.route = endpoint.route
+        path, headers = scope["path"], dict(scope["headers"])
+        path, endpoint, request = self._begin(scope["method"], path, scope["query_string"], headers)
         keyless = endpoint is None and self.router.is_keyless(path)
         try:
             if not keyless and (denied := self.access.check(headers)):
-                await send_response(send, self._error_response(path, denied, log), log)
+                response = self._error_response(path, denied, request)
             elif endpoint is not None:
-                request = Request(b"", headers, scope["query_string"], parameters)
-                await self._serve_endpoint(endpoint, request, log, receive, send)
+                response = await self._answer(endpoint, request, receive)
             else:
-                await self._serve_fastapi(log, scope, receive, send)
+                return await self._serve_fastapi(request, {**scope, "path": path}, receive, send)
+            request.status = response.status
+            await send_response(send, response, request.id)
+        except ClientDisconnect:
+            pass
         finally:
-            self.record(log, quiet=keyless and log.status < 400)
-
-    def _without_prefix(self, path: str) -> str:
-        return path[len(self.prefix) - 1 :] if path.startswith(self.prefix) else path
+            self._dispatcher.budget.hold(request, 0)
+            self.record(request, quiet=keyless and request.status < 400)
 
     def answer_at_once(
-        self, url: bytes, headers: _Headers, body: bytes
-    ) -> tuple[Response, RequestLog] | None:
+        self, url: bytes, headers: Mapping[bytes, bytes], body: bytes
+    ) -> tuple[Response, Request] | None:
         """For the shortcut: a POST's response, to send and `record`. None if it waits or fails."""
         target, _, query = url.partition(b"?")
-        path = target.decode("latin-1")
-        if self.prefix != "/":
-            path = self._without_prefix(path)
-        endpoint, parameters = self.router.match(path)
+        _, endpoint, request = self._begin("POST", target.decode("latin-1"), query, headers)
         if endpoint is None or len(body) > self._max_body_bytes or self.access.check(headers):
             return None
-        log = self._start_log("POST", headers)
-        log.route = endpoint.route
+        request.body = body
         try:
-            request = Request(body, headers, query, parameters)
-            response = self._dispatcher.answer_at_once(endpoint, request, log)
+            response = self._dispatcher.answer_at_once(endpoint, request)
         except Exception:  # the ASGI path meets the same error again, and reports it
             return None
-        return None if response is None else (response, log)
+        return None if response is None else (response, request)
 
-    def record(self, log: RequestLog, quiet: bool = False) -> None:
-        log.seconds = perf_counter() - log.started
-        self.metrics.count_request(log)
+    def record(self, request: Request, quiet: bool = False) -> None:
+        request.seconds = perf_counter() - request.started
+        self.metrics.count_request(request)
         if self._logs_requests and not quiet:
-            log_request(log)
+            log_request(request)
         if self._tracer and not quiet:
-            self._tracer.add(log)
+            self._tracer.add(request)
 
-    def _start_log(self, method: str, headers: _Headers) -> RequestLog:
+    def _begin(
+        self, method: str, path: str, query: bytes, headers: Mapping[bytes, bytes]
+    ) -> tuple[str, Endpoint | None, Request]:
+        """The path without a proxy's prefix, any endpoint that takes it, and the new request."""
+        if self.prefix and path.startswith(self.prefix):
+            path = path[len(self.prefix) - 1 :]
+        endpoint, parameters = self.router.match(path) if method == "POST" else (None, {})
         given = headers.get(b"x-request-id")
-        request_id = given if given and is_request_id(given) else next(self._ids)
-        return RequestLog(request_id, method, perf_counter(), headers)
+        name = given if given and is_request_id(given) else next(self._ids)
+        route = endpoint.route if endpoint else "other"
+        request = Request(name, method, headers, query, b"", parameters, route, perf_counter())
+        return path, endpoint, request
 
-    async def _serve_endpoint(
-        self, endpoint: Endpoint, request: Request, log: RequestLog, receive: Receive, send: Send
-    ) -> None:
-        reservation, limit = Reservation(self._budget), self._max_body_bytes
+    async def _answer(self, endpoint: Endpoint, request: Request, receive: Receive) -> Response:
         try:
-            try:
-                request.body = await read_body(receive, request.headers, reservation, limit)
-                response = await self._dispatcher.answer(
-                    endpoint, request, reservation, log, receive
-                )
-            except ClientDisconnect:
-                return
-            except Exception as error:
-                response = self._error_response(endpoint.route, error, log)
-                # The traceback's frames hold the rows, in a cycle that would outlive the request.
-                error.__traceback__ = error.__context__ = None
-                request.body = b""
-            if reservation.held:
-                reservation.hold(len(response.body))
-            await send_response(send, response, log)
-        finally:
-            if reservation.held:
-                reservation.hold(0)
+            response = await self._dispatcher.answer(endpoint, request, receive)
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            response = self._error_response(endpoint.route, error, request)
+            # The traceback's frames hold the rows, in a cycle that would outlive the request.
+            error.__traceback__ = error.__context__ = None
+            request.body = b""
+        if request.held:
+            self._dispatcher.budget.hold(request, len(response.body))
+        return response
 
     async def _serve_fastapi(
-        self, log: RequestLog, scope: Scope, receive: Receive, send: Send
+        self, request: Request, scope: Scope, receive: Receive, send: Send
     ) -> None:
         async def send_with_id(message: Message) -> None:
             if message["type"] == "http.response.start":
-                log.status = message["status"]
-                headers = [pair for pair in message["headers"] if pair[0] != b"x-request-id"]
-                message["headers"] = [*headers, (b"x-request-id", log.id)]
+                request.status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request.id)]
             await send(message)
 
-        scope["request_log"] = log
+        scope["request"] = request
         try:
             await self.router.api(scope, receive, send_with_id)
         finally:
-            log.route = getattr(scope.get("route"), "path", log.route)
+            request.route = getattr(scope.get("route"), "path", request.route)
 
     async def _handle_fastapi_error(
-        self, request: fastapi.Request, error: Exception
+        self, routed: fastapi.Request, error: Exception
     ) -> fastapi.Response:
-        scope = request.scope
+        path, request = routed.scope["path"], routed.scope["request"]
         if isinstance(error, HTTPException):
-            error = _routing_error(scope, error)
-        return to_starlette(self._error_response(scope["path"], error, scope["request_log"]))
+            detail, headers = error.detail, Headers(error.headers)
+            if detail in ("Not Found", "Method Not Allowed"):
+                detail = f"there is no route {request.method} {path!r:.80}; see /docs"
+            error = HTTPError(error.status_code, detail, tuple(headers.raw))
+        return to_starlette(self._error_response(path, error, request))
 
-    def _error_response(self, path: str, error: Exception, log: RequestLog) -> Response:
+    def _error_response(self, path: str, error: Exception, request: Request) -> Response:
         if not isinstance(error, AsambleaError):
-            fields = {"request_id": log.id.decode()}
-            _log.error("request failed", exc_info=error, extra={"fields": fields})
-            error = HTTPError(500, f"the server failed; its log has request {log.id.decode()}")
+            name = request.id.decode()
+            _log.error("request failed", exc_info=error, extra={"fields": {"request_id": name}})
+            error = HTTPError(500, f"the server failed; its log has request {name}")
         response = self.router.error_writer(path)(describe_error(error))
         if isinstance(error, HTTPError):
             response.headers += error.headers
@@ -260,13 +236,3 @@ async def _keep_running(loop: _Loop) -> None:
         except Exception:
             _log.exception("a background loop failed, and goes on")
         await asyncio.sleep(_RESTART_SECONDS)
-
-
-def _routing_error(scope: Scope, error: HTTPException) -> HTTPError:
-    headers = tuple(
-        (key.lower().encode(), value.encode()) for key, value in (error.headers or {}).items()
-    )
-    detail = error.detail
-    if detail in ("Not Found", "Method Not Allowed"):
-        detail = f"there is no route {scope['method']} {scope['path']!r:.80}; see /docs"
-    return HTTPError(error.status_code, detail, headers)

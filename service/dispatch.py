@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
-from weakref import finalize
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from starlette.types import Receive
@@ -14,9 +14,8 @@ from ..errors import InputError, TooLargeError
 from ..io.table import Records
 from ..model import Model
 from ..parallel import parallel_map
-from .logs import RequestLog
 from .metrics import Metrics
-from .request import Request, Reservation, inflate, is_compressed
+from .request import MemoryBudget, Request, inflate, is_compressed, receive_body
 from .responses import Response
 from .routing import Endpoint, Result, ScoringTask
 from .settings import MIB, Settings
@@ -42,45 +41,28 @@ _FREED_AT_ONCE = 1000  # rows
 _QUEUE_BYTES = MIB // 2
 
 
-class _ModelInfo:
-    """Computed once for a model. It must not refer to the model, which could then not be freed."""
-
-    def __init__(self, model: Model) -> None:
-        ensemble = model.ensemble
-        self.classes, self.members = ensemble.classes or 1, len(ensemble.members)
-        self.width, self.cost = ensemble.width, ensemble.cost
-        self.planned: set[tuple[Any, ...]] = set()
-
-
 class Dispatcher:
     def __init__(self, settings: Settings, store: Store, metrics: Metrics) -> None:
+        self.budget = MemoryBudget(settings.max_bytes_in_flight)
         self._max_bytes, self._max_rows = settings.max_body_bytes, settings.max_rows
         self._max_values = settings.max_answer_values
-        self._store = store
-        self._count_rows, self._offer_rows = metrics.count_rows, metrics.drift.offer
-        self._prediction_log = metrics.prediction_log
         self._max_nanoseconds = settings.max_work_seconds * 1e9
+        self._store, self._count_rows = store, metrics.count_rows
         self._threads = Threads(self._max_nanoseconds)
-        self._infos: dict[int, _ModelInfo] = {}  # by the model's `id`, while it lives
+        self._planned: WeakKeyDictionary[Model, set[tuple[Any, ...]]] = WeakKeyDictionary()
 
-    async def answer(
-        self,
-        endpoint: Endpoint,
-        request: Request,
-        reservation: Reservation,
-        log: RequestLog,
-        receive: Receive,
-    ) -> Response:
-        """`receive` has given the whole body, and now tells only of the caller's leaving."""
+    async def answer(self, endpoint: Endpoint, request: Request, receive: Receive) -> Response:
+        """Receive the request's body, and answer it. The caller frees its share of the budget."""
 
         def offload(size: int, nanoseconds: float, work: Callable[[], _T]) -> Awaitable[_T]:
-            reservation.claim(max(size, _QUEUE_BYTES))
+            self.budget.claim(request, max(size, _QUEUE_BYTES))
             return self._threads.run(nanoseconds, work, receive)
 
         def decode(work: Callable[[], _T]) -> Awaitable[_T]:
             size = self._max_bytes if endpoint.unpacks else len(request.body)
             return offload(size, size * _BYTE_NANOSECONDS, work)
 
+        request.body = await receive_body(request, receive, self.budget, self._max_bytes)
         encoding = request.headers.get(b"content-encoding")
         if encoding is not None and is_compressed(encoding):
             request.body = await decode(partial(inflate, request.body, self._max_bytes))
@@ -91,7 +73,7 @@ class Dispatcher:
         encoding_time = size * _BYTE_NANOSECONDS
         try:
             model = self._store.find(task.model) or await self._store.get(task.model)
-            info, cells, short = self._admit(task, model, log)
+            cells, short = self._admit(task, model, request)
             # Few rows can hide much work, in a long text or a million keys. A matrix cannot.
             if short and (small or _is_matrix(task.rows)):
                 result = _encode(task, model)
@@ -103,57 +85,54 @@ class Dispatcher:
                 )
                 response = await offload(held, nanoseconds, partial(task.write, result))
                 if result.computed is not None:
-                    info.planned.add(_plan_key(task.options))
-            self._record(task, result, log, size)
+                    self._planned.setdefault(model, set()).add(_plan_key(task.options))
+            self._count_rows(task, result, request.id, size)
             return response
         finally:
             if not small and type(task.rows) is list:
                 self._threads.start(encoding_time, partial(_free, task.rows))
 
-    def answer_at_once(
-        self, endpoint: Endpoint, request: Request, log: RequestLog
-    ) -> Response | None:
+    def answer_at_once(self, endpoint: Endpoint, request: Request) -> Response | None:
         """As `answer`, for a small, plain body. None if it would have to wait for a thread."""
         if endpoint.unpacks:
             return None
         task = endpoint.read(request)
         model = self._store.find(task.model)
-        if model is None or not self._admit(task, model, log)[2]:
+        if model is None or not self._admit(task, model, request)[1]:
             return None
         result = _encode(task, model)
         response = task.write(result)
-        self._record(task, result, log, len(request.body))
+        self._count_rows(task, result, request.id, len(request.body))
         return response
 
-    def _record(self, task: ScoringTask, result: Result, log: RequestLog, size: int) -> None:
-        self._count_rows(result)
-        if task.cost is None:
-            self._offer_rows(result.model, result.encoded.matrix)
-            if self._prediction_log:
-                self._prediction_log.add(task, result, log.id, size)
-
-    def _admit(
-        self, task: ScoringTask, model: Model, log: RequestLog
-    ) -> tuple[_ModelInfo, int, bool]:
+    def _admit(self, task: ScoringTask, model: Model, request: Request) -> tuple[int, bool]:
         """Check the limits on size, and give the cells that the task reads and writes, and whether
         it may run on the event loop.
         """
-        info = self._infos.get(id(model)) or self._add_info(model)
-        options, rows = task.options, task.rows
+        ensemble, options, rows = model.ensemble, task.options, task.rows
         rows = max(map(len, rows.values()), default=0) if type(rows) is dict else len(rows)
-        log.model, log.version, log.rows = model.name, model.version, rows
-        each = info.classes + info.members * (options.votes + options.scores * info.classes)
+        request.model, request.version, request.rows = model.name, model.version, rows
+        if rows > self._max_rows:
+            raise TooLargeError(
+                f"the request has {rows:,} rows, and the limit is {self._max_rows:,}; "
+                "send them in several requests"
+            )
+        each = ensemble.classes or 1
+        if options is not PREDICT:
+            each += len(ensemble.members) * (options.votes + options.scores * each)
         if task.values is not None:
             each += task.values(model)
-        if rows > self._max_rows or rows * each > self._max_values:
-            raise self._too_large(rows, each)
-        cells = rows * (info.width + each)
-        short = (
+        if rows * each > (most := self._max_values):
+            raise TooLargeError(
+                f"the answer would take {rows * each:,} values ({rows:,} rows × {each:,}), and the "
+                f"limit is {most:,}; send at most {most // each:,} rows at once"
+            )
+        cells = rows * (ensemble.width + each)
+        return cells, (
             task.cost is None
-            and rows * info.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
-            and (options is PREDICT or _plan_key(options) in info.planned)
+            and rows * ensemble.cost + cells * _CELL_NANOSECONDS <= _INLINE_NANOSECONDS
+            and (options is PREDICT or _plan_key(options) in self._planned.get(model, ()))
         )
-        return info, cells, short
 
     def _prepare(self, task: ScoringTask, model: Model, cells: int) -> tuple[Result, float]:
         """Encode the rows, and estimate the nanoseconds that their answer takes, or refuse it."""
@@ -175,22 +154,6 @@ class Dispatcher:
                 f"limit is {self._max_nanoseconds / 1e9:g}; send at most {fitting:,} rows at once"
             )
         return result, nanoseconds
-
-    def _add_info(self, model: Model) -> _ModelInfo:
-        info = self._infos[id(model)] = _ModelInfo(model)
-        finalize(model, self._infos.pop, id(model))
-        return info
-
-    def _too_large(self, rows: int, each: int) -> TooLargeError:
-        if rows > self._max_rows:
-            return TooLargeError(
-                f"the request has {rows:,} rows, and the limit is {self._max_rows:,}; "
-                "send them in several requests"
-            )
-        return TooLargeError(
-            f"the answer would take {rows * each:,} values ({rows:,} rows × {each:,}), and the "
-            f"limit is {self._max_values:,}; send at most {self._max_values // each:,} rows at once"
-        )
 
 
 def _encode(task: ScoringTask, model: Model) -> Result:

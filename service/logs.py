@@ -14,18 +14,15 @@ import sys
 import threading
 import traceback
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from time import time
 
 import orjson
 
-# Only route templates become labels: a path is the caller's text, with endless values.
-_UNROUTED = "other"
-_CLIENT_LEFT = 499  # as nginx logs it
+from .request import Request
 
 is_request_id = re.compile(rb"[\w.:=/+-]{1,128}").fullmatch
 
@@ -36,22 +33,6 @@ _ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)
 
 _waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
 _urgent = threading.Event()
-
-
-@dataclass(slots=True)
-class RequestLog:
-    """What is remembered of one request, for its log line, its span and the metrics."""
-
-    id: bytes
-    method: str
-    started: float  # by `perf_counter`
-    headers: Mapping[bytes, bytes]
-    route: str = _UNROUTED
-    status: int = _CLIENT_LEFT
-    seconds: float = 0.0
-    model: str | None = None
-    version: int | None = None
-    rows: int | None = None
 
 
 def request_ids() -> Iterator[bytes]:
@@ -119,12 +100,15 @@ class _Handler(logging.Handler):
         _urgent.set()
 
 
-def log_request(log: RequestLog) -> None:
+def log_request(request: Request) -> None:
     """Format the line now: formatting a whole batch in the thread would stall a request."""
-    second, microsecond = divmod(int((time() - log.seconds) * 1e6), 1_000_000)
-    template = _request_line(second, log.method, log.route, log.status, log.model, log.version)
-    rows = b"null" if log.rows is None else b"%d" % log.rows
-    _waiting.append(template % (microsecond, log.id, *divmod(int(log.seconds * 1e6), 1000), rows))
+    second, microsecond = divmod(int((time() - request.seconds) * 1e6), 1_000_000)
+    template = _request_line(
+        second, request.method, request.route, request.status, request.model, request.version
+    )
+    whole, fraction = divmod(int(request.seconds * 1e6), 1000)
+    rows = b"null" if request.rows is None else b"%d" % request.rows
+    _waiting.append(template % (microsecond, request.id, whole, fraction, rows))
 
 
 @lru_cache(maxsize=256)

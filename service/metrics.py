@@ -23,9 +23,9 @@ from ..ensemble import PredictOptions
 from ..errors import AsambleaError
 from ..model import Model
 from ..schema.parsing import spell
-from .logs import RequestLog
 from .monitoring import drift, prediction_log
-from .routing import Result
+from .request import Request
+from .routing import Result, ScoringTask
 from .settings import Settings
 from .store import Store
 from .totals import Exchange, Sample
@@ -91,20 +91,24 @@ class Metrics:
         for key in product(routes, _STATUSES):
             _ = self._requests[key]
 
-    def count_request(self, log: RequestLog) -> None:
-        tally = self._requests[log.route, log.status]
-        tally[bisect_left(_BOUNDS, log.seconds)] += 1
-        tally[-1] += log.seconds
+    def count_request(self, request: Request) -> None:
+        tally = self._requests[request.route, request.status]
+        tally[bisect_left(_BOUNDS, request.seconds)] += 1
+        tally[-1] += request.seconds
 
-    def count_rows(self, result: Result) -> None:
+    def count_rows(self, task: ScoringTask, result: Result, request_id: bytes, size: int) -> None:
+        """Count an answered task, whose request's body had `size` bytes."""
         model, encoded = result.model, result.encoded
+        if task.cost is None:
+            self.drift.offer(model, encoded.matrix)
+            if self.prediction_log:
+                self.prediction_log.add(task, result, request_id, size)
         tally = self._models[model.name, model.version]
         tally.rows += len(encoded.matrix)
         tally.missing += encoded.missing
         if encoded.unseen_categories:
-            tally.unseen.update(
-                {name: found.cells for name, found in encoded.unseen_categories.items()}
-            )
+            for name, found in encoded.unseen_categories.items():
+                tally.unseen[name] += found.cells
         codes = result.computed.codes if result.computed else None
         if codes is not None and (labels := model.schema.target.classes):
             if len(codes) == 1:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -20,7 +19,7 @@ from ..io.csv import parse_csv
 from ..io.table import Table
 from .responses import HTTPError
 from .schemas import ModelChoice, Parameters
-from .settings import MIB, Settings
+from .settings import MIB
 
 # A body up to this size is always admitted, so small requests go on while large ones are refused.
 _ALWAYS_ADMITTED = 1 << 16
@@ -29,7 +28,6 @@ _MOST_GZIP_MEMBERS = 10_000
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 _CACHED_BYTES = 1024
-_CACHED_FIELDS = 8
 
 _O = TypeVar("_O", bound=ModelChoice)
 
@@ -41,12 +39,22 @@ _CSV_TYPES = {b"text/csv", b"application/csv", b"text/tab-separated-values"}
 
 @dataclass(slots=True)
 class Request:
-    """A request whose body is whole, inflated and within the limit."""
+    """What a caller sent, and what became of it: for its log line, its span and the metrics."""
 
-    body: bytes
+    id: bytes
+    method: str
     headers: Mapping[bytes, bytes]  # by lower-case name
     query: bytes
+    body: bytes  # a route gets it whole, inflated and within the limit
     path: Mapping[str, str]  # the route's parameters
+    route: str  # a template, and never the caller's own path, because it becomes a label
+    started: float  # by `perf_counter`
+    status: int = 499  # as nginx logs a client that left before its answer
+    seconds: float = 0.0
+    model: str | None = None
+    version: int | None = None
+    rows: int | None = None
+    held: int = 0  # its share of the `MemoryBudget`
 
     @property
     def media_type(self) -> bytes:
@@ -66,47 +74,37 @@ class Request:
 
 
 class MemoryBudget:
-    """The bytes that a worker's requests hold, from a body's first to the response's last."""
+    """The bytes that a worker's requests hold, from a body's first to the response's last.
 
-    def __init__(self, settings: Settings) -> None:
-        self.limit = settings.max_bytes_in_flight
-        self.held = 0
+    Only the event loop may use it.
+    """
 
+    def __init__(self, limit: int) -> None:
+        self._limit, self._held = limit, 0
 
-class Reservation:
-    """One request's share of the budget. Only the event loop may use it."""
-
-    __slots__ = ("_budget", "held")
-
-    def __init__(self, budget: MemoryBudget) -> None:
-        self._budget = budget
-        self.held = 0
-
-    def expect(self, size: int) -> None:
+    def expect(self, request: Request, size: int) -> None:
         """Raise a 503 unless this request can hold `size` bytes. A lone request always can."""
-        others = self._budget.held - self.held
-        if size > _ALWAYS_ADMITTED and others and others + size > self._budget.limit:
-            detail = "the server is busy with other large requests; try again shortly"
-            raise HTTPError(503, detail)
+        others = self._held - request.held
+        if size > _ALWAYS_ADMITTED and others and others + size > self._limit:
+            raise HTTPError(503, "the server is busy with other large requests; try again shortly")
 
-    def claim(self, size: int) -> None:
-        self.expect(size)
-        self.hold(size)
+    def claim(self, request: Request, size: int) -> None:
+        self.expect(request, size)
+        self.hold(request, size)
 
-    def hold(self, size: int) -> None:
-        self._budget.held += size - self.held
-        self.held = size
+    def hold(self, request: Request, size: int) -> None:
+        self._held += size - request.held
+        request.held = size
 
 
-async def read_body(
-    receive: Receive, headers: Mapping[bytes, bytes], reservation: Reservation, limit: int
+async def receive_body(
+    request: Request, receive: Receive, budget: MemoryBudget, limit: int
 ) -> bytes:
     """Bytes count as they arrive, so that a slow sender holds no more than it has sent."""
-    declared = int(headers.get(b"content-length", 0))
+    declared = int(request.headers.get(b"content-length", 0))
     if declared > limit:
         raise _too_large(limit)
-    if declared > _ALWAYS_ADMITTED:
-        reservation.expect(declared)
+    budget.expect(request, declared)
     chunks: list[bytes] = []
     size = 0
     while True:
@@ -120,7 +118,7 @@ async def read_body(
         more = message.get("more_body", False)
         if not more and not chunks:
             return chunk
-        reservation.claim(size)
+        budget.claim(request, size)
         chunks.append(chunk)
         if not more:
             # Joining gives up the interpreter's lock, and fresh memory takes 1 ms a megabyte.
@@ -171,27 +169,23 @@ def read_predict_options(
 
     A caller sends the same options again and again, so the short ones are validated once.
     """
-    if len(query) > _CACHED_BYTES or len(body) > _CACHED_FIELDS:
-        return _predict_options(kind, query, *chain(*body.items()))
-    flat: list[Any] = []
-    for name, value in body.items():
+    read = _cached_predict_options if len(query) <= _CACHED_BYTES else _predict_options
+    for value in body.values():
         if type(value) in (list, dict) or (type(value) is str and len(value) > _CACHED_BYTES):
-            return _predict_options(kind, query, *chain(*body.items()))
-        flat += name, value
-    return _cached_predict_options(kind, query, *flat)
+            return _predict_options(kind, query, **body)
+    return read(kind, query, **body)
 
 
 def _predict_options(
-    kind: type[Parameters], query: bytes, *body: Any
+    kind: type[Parameters], query: bytes, /, **body: Any
 ) -> tuple[str | None, PredictOptions]:
-    """`body` alternates names and values, so that the cache tells `1` from `true`."""
-    given = dict(read_options(kind, query, dict(zip(body[::2], body[1::2], strict=True))))
+    given = dict(read_options(kind, query, body))
     model = given.pop("model")
     options = PredictOptions(**given, votes=kind.votes)
     return model, PREDICT if options == PREDICT else options
 
 
-_cached_predict_options = lru_cache(maxsize=256, typed=True)(_predict_options)
+_cached_predict_options = lru_cache(maxsize=256, typed=True)(_predict_options)  # `1` is not `true`
 
 
 def read_options(kind: type[_O], query: bytes, body: Mapping[str, Any] | None = None) -> _O:

@@ -20,7 +20,6 @@ from ..errors import (
     UnreadableError,
 )
 from ..parallel import checkpoint
-from .logs import RequestLog
 from .schemas import Problem
 
 Headers = tuple[tuple[bytes, bytes], ...]
@@ -78,12 +77,12 @@ def to_starlette(response: Response) -> starlette.responses.Response:
     return converted
 
 
-async def send_response(send: Send, response: Response, log: RequestLog) -> None:
-    body, log.status = response.body, response.status
+async def send_response(send: Send, response: Response, request_id: bytes) -> None:
+    body = response.body
     headers = [
         (b"content-type", response.media_type),
         (b"content-length", b"%d" % len(body)),
-        (b"x-request-id", log.id),
+        (b"x-request-id", request_id),
         *response.headers,
     ]
     await send({"type": "http.response.start", "status": response.status, "headers": headers})

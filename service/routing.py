@@ -95,18 +95,27 @@ class Router:
         """A decorator that serves GET at this path."""
 
         def add(handler: _Handler) -> _Handler:
-            async def route(request: fastapi.Request) -> fastapi.Response:
-                headers, query = dict(request.scope["headers"]), request.scope["query_string"]
-                response = await handler(Request(b"", headers, query, request.path_params))
-                return to_starlette(response)
+            async def route(routed: fastapi.Request) -> fastapi.Response:
+                request: Request = routed.scope["request"]
+                request.path = routed.path_params
+                return to_starlette(await handler(request))
 
-            listed = bool(documentation)
-            self.api.get(path, name=handler.__name__, include_in_schema=listed, **documentation)(
-                route
-            )
+            options = {"name": handler.__name__, **documentation}
+            self.api.add_api_route(path, route, include_in_schema=bool(documentation), **options)
             return handler
 
         return add
+
+    def probe(
+        self, path: str, body: bytes, check: Callable[[], None] = lambda: None, **documentation: Any
+    ) -> None:
+        """Serve a health check, which needs no key. It answers `body` unless `check` raises."""
+        self.allow_keyless(path)
+
+        @self.get(path, **documentation)
+        async def answer(_: Request) -> Response:
+            check()
+            return Response(body)
 
     def match(self, path: str) -> tuple[Endpoint | None, Mapping[str, str]]:
         """The endpoint that takes a POST to this path, and the path's parameters."""

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from ..arrays import Array
 from ..evaluation.results import Evaluation, Label
 from ..explain.explanation import Method, Reason, Scale
+from ..monitoring.drift import Drift
 from ..schema.columns import ColumnKind
 from ..schema.schema import Task
 
@@ -164,6 +165,12 @@ class Members(_Named):
 class ModelEvaluation(Evaluation):
     model: str
     version: int
+
+
+class ModelDrift(Drift):
+    model: str
+    version: int
+    seconds: float = Field(description="The length of the window that `rows` were predicted in.")
 
 
 class Feature(TypedDict):

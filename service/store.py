@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NoReturn
 from weakref import WeakSet, WeakValueDictionary
 
 from ..arrays import release_freed_memory
@@ -16,6 +15,7 @@ from ..artifact.registry import ModelRegistry, file_name, parse_reference
 from ..artifact.storage import Content
 from ..errors import ArtifactError, InputError, UnknownModelError
 from ..model import Model
+from .responses import HTTPError
 from .settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.live: dict[str, Model] = {}  # replaced whole, so that readers need no lock
         self.default = settings.model
+        self.draining = False  # the worker is stopping: it still answers, but wants no traffic
         self.refused_counts: Counter[str] = Counter()  # of artifacts, by model
         self._settings = settings
         self._registry = ModelRegistry(settings.artifacts)
@@ -63,13 +64,17 @@ class Store:
             for reference in await asyncio.wrap_future(checking):
                 self._pinned.pop(reference, None)
 
+    def check_ready(self) -> None:
+        if self.draining or not self.live:
+            raise HTTPError(503, "shutting down" if self.draining else "no model is loaded")
+
     def versions(self, name: str) -> list[int]:
         return self._versions.get(name, [])
 
     def find(self, reference: str | None) -> Model | None:
         """The model if it is in memory, or None for a version that `get` has to load."""
-        if reference is None:
-            reference = self.default or self._require_name()
+        if reference is None and not (reference := self.default):
+            raise InputError(f"say which model should answer, as `model`; {self._choices()}")
         if (model := self.live.get(reference)) is not None:
             return model
         name, version = self._resolve(reference)
@@ -88,9 +93,6 @@ class Store:
             if len(self._pinned) > self._settings.pinned_versions:
                 del self._pinned[next(iter(self._pinned))]
         return model
-
-    def _require_name(self) -> NoReturn:
-        raise InputError(f"say which model should answer, as `model`; {self._choices()}")
 
     def _resolve(self, reference: str) -> tuple[str, int]:
         """The name and version in a reference that is not a live model's name."""
@@ -153,16 +155,12 @@ class Store:
         try:
             self._serve(name, self._registry.live(name, serving.version if serving else None))
         except (ArtifactError, UnknownModelError):
-            if serving is None:
-                self._fall_back(name)
+            # With none in memory to go on with, serve the last good version that was live.
+            for earlier in self._registry.serving_order(name) if serving is None else ():
+                with suppress(ArtifactError, UnknownModelError):
+                    self._serve(name, earlier)
+                    break
             raise
-
-    def _fall_back(self, name: str) -> None:
-        """Serve the last good version that was live, when there is none in memory to go on with."""
-        for earlier in self._registry.serving_order(name):
-            with suppress(ArtifactError, UnknownModelError):
-                self._serve(name, earlier)
-                return
 
     def _serve(self, name: str, version: int) -> None:
         model = self._load(name, version)

@@ -4,7 +4,6 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from threading import Event
 from typing import TypeVar, cast
 
@@ -22,29 +21,23 @@ _QUEUE_NANOSECONDS = (3e7, 3e8, 3e9)
 _THREADS = 2
 
 
-@dataclass
-class _Queue:
-    pool: ThreadPoolExecutor = field(
-        default_factory=lambda: ThreadPoolExecutor(_THREADS, "request")
-    )
-    nanoseconds: int = 0  # of the work that is waiting or running
-
-
 class Threads:
     """Only the event loop may use it. Each `nanoseconds` is an estimate of the work's length."""
 
     def __init__(self, max_nanoseconds: float) -> None:
-        self._queues = [_Queue() for _ in range(len(_QUEUE_NANOSECONDS) + 1)]
+        queues = range(len(_QUEUE_NANOSECONDS) + 1)
+        self._pools = [ThreadPoolExecutor(_THREADS, "request") for _ in queues]
+        self._backlogs = [0 for _ in queues]  # nanoseconds of work, waiting or running
         self._max_backlog = _THREADS * max_nanoseconds
 
     async def run(self, nanoseconds: float, work: Callable[[], _T], receive: Receive) -> _T:
         """The work's result. If the caller leaves, stop the work and raise `ClientDisconnect`."""
-        queue, stop = self._queue(nanoseconds), Event()
-        if queue.nanoseconds > self._max_backlog:
+        queue, stop = bisect_left(_QUEUE_NANOSECONDS, nanoseconds), Event()
+        if self._backlogs[queue] > self._max_backlog:
             raise HTTPError(503, "the server is busy with other long requests; try again shortly")
-        submitted = queue.pool.submit(run_until, stop, work)
+        submitted = self._pools[queue].submit(run_until, stop, work)
         done, left = asyncio.wrap_future(submitted), asyncio.create_task(_disconnect(receive))
-        queue.nanoseconds += int(nanoseconds)
+        self._backlogs[queue] += int(nanoseconds)
         try:
             await asyncio.wait((done, left), return_when=asyncio.FIRST_COMPLETED)
             if not left.done():
@@ -54,15 +47,12 @@ class Threads:
             await asyncio.gather(done, return_exceptions=True)  # its memory counts until it stops
             raise ClientDisconnect
         finally:
-            queue.nanoseconds -= int(nanoseconds)
+            self._backlogs[queue] -= int(nanoseconds)
             left.cancel()
 
     def start(self, nanoseconds: float, work: Callable[[], object]) -> None:
         """Start work that nobody waits for."""
-        self._queue(nanoseconds).pool.submit(work)
-
-    def _queue(self, nanoseconds: float) -> _Queue:
-        return self._queues[bisect_left(_QUEUE_NANOSECONDS, nanoseconds)]
+        self._pools[bisect_left(_QUEUE_NANOSECONDS, nanoseconds)].submit(work)
 
 
 async def _disconnect(receive: Receive) -> None:

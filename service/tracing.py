@@ -1,6 +1,6 @@
 """OpenTelemetry spans, when the standard variables ask for them.
 
-A span is made from a finished request's `RequestLog`, so the shortcut has spans too. Like the log,
+A span is made from a finished `Request`, so the shortcut has spans too. Like the log,
 it holds no cell, key or query string.
 """
 
@@ -9,7 +9,7 @@ import os
 import threading
 import time
 
-from .logs import RequestLog
+from .request import Request
 
 _log = logging.getLogger(__name__)
 
@@ -56,27 +56,27 @@ class Tracer:
         self._tracer, self._extract = self._provider.get_tracer("asamblea"), propagate.extract
         self._server, self._error = trace.SpanKind.SERVER, trace.StatusCode.ERROR
 
-    def add(self, log: RequestLog) -> None:
+    def add(self, request: Request) -> None:
         ended = time.time_ns()
-        headers = {key.decode("latin-1"): v.decode("latin-1") for key, v in log.headers.items()}
-        method = log.method if log.method in _METHODS else "_OTHER"
+        headers = {key.decode("latin-1"): v.decode("latin-1") for key, v in request.headers.items()}
+        method = request.method if request.method in _METHODS else "_OTHER"
         attributes: dict[str, str | int | None] = {
             "http.request.method": method,
-            "http.route": log.route,
-            "http.response.status_code": log.status,
-            "asamblea.request_id": log.id.decode(),
-            "asamblea.model": log.model,
-            "asamblea.version": log.version,
-            "asamblea.rows": log.rows,
+            "http.route": request.route,
+            "http.response.status_code": request.status,
+            "asamblea.request_id": request.id.decode(),
+            "asamblea.model": request.model,
+            "asamblea.version": request.version,
+            "asamblea.rows": request.rows,
         }
         span = self._tracer.start_span(
-            f"{method} {log.route}",
+            f"{method} {request.route}",
             self._extract(headers),
             self._server,
             {name: value for name, value in attributes.items() if value is not None},
-            start_time=ended - int(log.seconds * 1e9),
+            start_time=ended - int(request.seconds * 1e9),
         )
-        if log.status >= 500:
+        if request.status >= 500:
             span.set_status(self._error)
         span.end(ended)
 

@@ -12,10 +12,11 @@ from ...arrays import Array
 from ...ensemble import PREDICT, PredictOptions
 from ...errors import TooLargeError
 from ...io.table import Records, name_columns
-from ..request import read_predict_options
+from ..request import Request, read_predict_options
 from ..responses import Response, json_response
-from ..routing import Result
+from ..routing import Result, Router
 from ..schemas import DecisionParameters, Problem
+from ..store import Store
 
 _OPTIONS = frozenset({"rule", "threshold", "positive"})
 _MOST_COLUMNS = 50_000
@@ -42,6 +43,20 @@ def read_protocol_options(
     if not (given or query):
         return model, PREDICT
     return read_predict_options(kind, query, given | {"model": model})
+
+
+def model_in(request: Request) -> str:
+    """The model that the path names, as NAME or NAME:VERSION."""
+    path = request.path
+    return f"{path['name']}:{path['version']}" if "version" in path else path["name"]
+
+
+def add_model_probe(router: Router, store: Store, path: str) -> None:
+    @router.get(path)
+    async def model_ready(request: Request) -> Response:
+        model = await store.get(model_in(request))
+        store.check_ready()
+        return json_response({"name": model.name, "ready": True})
 
 
 def check_width(columns: int) -> None:

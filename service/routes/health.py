@@ -1,39 +1,38 @@
-"""The routes that a balancer and a monitor call."""
+"""The routes that a balancer and a monitor call: health checks, `/metrics` and `/drift`."""
+
+import asyncio
 
 from starlette.responses import PlainTextResponse
 
 from ..metrics import MEDIA_TYPE, Metrics
-from ..request import Request
+from ..monitoring.drift import counts_of, reference_of
+from ..request import Request, read_options
 from ..responses import HTTPError, Response, json_response
 from ..routing import Router
-from ..schemas import Health
+from ..schemas import Health, ModelChoice, ModelDrift
 from ..store import Store
 from .openapi import PROBLEM, describe_get
 
 
-class Readiness:
-    """Whether this worker should get traffic. While draining, it still answers all else."""
+def install(router: Router, store: Store, tallies: Metrics) -> None:
+    summary = "Compare recent requests with the training rows"
 
-    def __init__(self, store: Store) -> None:
-        self.draining = False
-        self._store = store
+    @router.get("/drift", **describe_get(summary, ModelDrift, ModelChoice))
+    async def drift(request: Request) -> Response:
+        model = await store.get(read_options(ModelChoice, request.query).model)
+        if not (seconds := tallies.drift.seconds):
+            raise HTTPError(404, "drift is turned off, because ASAMBLEA_DRIFT_SECONDS is 0")
+        totals = await tallies.totals()
+        found = await asyncio.to_thread(
+            lambda: reference_of(model).judge(counts_of(model, totals)).model_dump()
+        )
+        named = {"model": model.name, "version": model.version, "seconds": seconds}
+        return json_response(named | found)
 
-    def check(self) -> None:
-        if self.draining or not self._store.live:
-            raise HTTPError(503, "shutting down" if self.draining else "no model is loaded")
-
-
-def install(router: Router, readiness: Readiness, tallies: Metrics) -> None:
-    router.allow_keyless("/health/live", "/health/ready")
-
-    @router.get("/health/live", **describe_get("Is the process answering?", Health, keyless=True))
-    async def live(_: Request) -> Response:
-        return json_response(Health(status="alive"))
-
-    @router.get("/health/ready", **describe_get("Should it get traffic?", Health, keyless=True))
-    async def ready(_: Request) -> Response:
-        readiness.check()
-        return json_response(Health(status="ready"))
+    live = describe_get("Is the process answering?", Health, keyless=True)
+    router.probe("/health/live", b'{"status":"alive"}', name="live", **live)
+    ready = describe_get("Should it get traffic?", Health, keyless=True)
+    router.probe("/health/ready", b'{"status":"ready"}', store.check_ready, name="ready", **ready)
 
     @router.get(
         "/metrics",

@@ -11,16 +11,23 @@ from ..request import Request
 from ..responses import Response, json_response
 from ..routing import Endpoint, Router, ScoringTask
 from ..store import Store
-from .compat import PREDICT_PROBA, are_columns, plain_writer, read_protocol_options, write_error
-from .health import Readiness
+from .compat import (
+    PREDICT_PROBA,
+    add_model_probe,
+    are_columns,
+    plain_writer,
+    read_protocol_options,
+    write_error,
+)
 
 _TABLES = frozenset({"instances", "inputs"})
 
 
-def install(router: Router, store: Store, readiness: Readiness) -> None:
+def install(router: Router, store: Store) -> None:
     router.post(Endpoint("/v1/models/{name}:predict", _read))
     router.write_errors("/v1/", write_error)
     router.allow_keyless("/")
+    add_model_probe(router, store, "/v1/models/{name}")
 
     @router.get("/")
     async def alive(request: Request) -> Response:
@@ -33,12 +40,6 @@ def install(router: Router, store: Store, readiness: Readiness) -> None:
     @router.get("/v1/models")
     async def list_models(_: Request) -> Response:
         return json_response({"models": sorted(store.live)})
-
-    @router.get("/v1/models/{name}")
-    async def model_ready(request: Request) -> Response:
-        model = await store.get(request.path["name"])
-        readiness.check()
-        return json_response({"name": model.name, "ready": True})
 
 
 def _read(request: Request) -> ScoringTask:

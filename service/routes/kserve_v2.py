@@ -30,13 +30,14 @@ from ..schemas import DecisionParameters
 from ..store import Store
 from .compat import (
     PREDICT_PROBA,
+    add_model_probe,
     check_width,
     default_scores,
+    model_in,
     named_columns,
     read_protocol_options,
     write_error,
 )
-from .health import Readiness
 
 _INPUT_DATATYPES = {"number": "FP64", "boolean": "BOOL"}
 
@@ -91,43 +92,26 @@ class _InferenceRequest(_Strict):
 _NO_PARAMETERS = _InputParameters()
 
 
-def install(router: Router, store: Store, readiness: Readiness) -> None:
-    router.allow_keyless("/v2/health/live", "/v2/health/ready")
+def install(router: Router, store: Store) -> None:
     router.write_errors("/v2", write_error)
-    server = {
-        "name": "asamblea",
-        "version": version("asamblea"),
-        "extensions": ["binary_tensor_data"],
-    }
+    router.probe("/v2/health/live", b'{"live":true}')
+    router.probe("/v2/health/ready", b'{"ready":true}', store.check_ready)
+    server = {"name": "asamblea", "version": version("asamblea")}
 
     @router.get("/v2")
     async def describe_server(_: Request) -> Response:
-        return json_response(server)
-
-    @router.get("/v2/health/live")
-    async def live(_: Request) -> Response:
-        return json_response({"live": True})
-
-    @router.get("/v2/health/ready")
-    async def ready(_: Request) -> Response:
-        readiness.check()
-        return json_response({"ready": True})
+        return json_response({**server, "extensions": ["binary_tensor_data"]})
 
     async def describe_model(request: Request) -> Response:
-        model = await store.get(_reference(request.path))
+        model = await store.get(model_in(request))
         return json_response(_describe(model, store.versions(str(model.name))))
 
     async def configuration(request: Request) -> Response:
-        return json_response(_configuration(await store.get(_reference(request.path))))
-
-    async def model_ready(request: Request) -> Response:
-        model = await store.get(_reference(request.path))
-        readiness.check()
-        return json_response({"name": model.name, "ready": True})
+        return json_response(_configuration(await store.get(model_in(request))))
 
     for route in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
         router.get(route)(describe_model)
-        router.get(f"{route}/ready")(model_ready)
+        add_model_probe(router, store, f"{route}/ready")
         router.get(f"{route}/config")(configuration)
         router.post(Endpoint(f"{route}/infer", _read))
 
@@ -136,17 +120,13 @@ def _read(request: Request) -> ScoringTask:
     inference, rows = _read_inputs(request)
     outputs = _wanted_outputs(inference)
     model, options = read_protocol_options(
-        request.query, inference.parameters or {}, _reference(request.path), DecisionParameters
+        request.query, inference.parameters or {}, model_in(request), DecisionParameters
     )
     probabilities, votes = "predict_proba" in outputs, "votes" in outputs
     if probabilities or votes:
         options = replace(options, probabilities=probabilities, votes=votes)
     write = partial(_write_outputs, inference.id, outputs, bool(inference.outputs))
     return ScoringTask(model, rows, options, write)
-
-
-def _reference(path: Mapping[str, str]) -> str:
-    return f"{path['name']}:{path['version']}" if "version" in path else path["name"]
 
 
 def _read_inputs(request: Request) -> tuple[_InferenceRequest, Any]:
@@ -295,15 +275,6 @@ def _wanted_outputs(request: _InferenceRequest) -> dict[str, bool]:
     return wanted
 
 
-def _describe_outputs(model: Model) -> list[dict[str, Any]]:
-    ensemble = model.ensemble
-    labels = datatype_of(model.schema.target.decode(np.zeros(0)))
-    outputs = [("predict", labels, 1), ("votes", labels, len(ensemble.members))]
-    if ensemble.rule().probabilities is not None:
-        outputs.insert(1, ("predict_proba", "FP64", ensemble.classes))
-    return [{"name": name, "datatype": kind, "shape": [-1, size]} for name, kind, size in outputs]
-
-
 def _write_outputs(
     request_id: str | None, wanted: Mapping[str, bool], named: bool, result: Result
 ) -> Response:
@@ -348,36 +319,45 @@ def _output(name: str, prediction: Prediction) -> Array:
     return np.asarray(arrays.get(name, prediction.predictions))
 
 
+def _tensors(model: Model) -> tuple[list[tuple[str, str]], list[tuple[str, str, int]]]:
+    """Each column's name and datatype, and each output's name, datatype and width."""
+    ensemble, columns = model.ensemble, model.schema.columns
+    labels = datatype_of(model.schema.target.decode(np.zeros(0)))
+    outputs = [("predict", labels, 1), ("votes", labels, len(ensemble.members))]
+    if ensemble.rule().probabilities is not None:
+        outputs.insert(1, ("predict_proba", "FP64", ensemble.classes))
+    return [(c.name, _INPUT_DATATYPES.get(c.kind, "BYTES")) for c in columns], outputs
+
+
 def _configuration(model: Model) -> dict[str, Any]:
     """Triton's description of a model, in the terms of its back end for forests."""
 
-    def tensor(name: str, datatype: str, size: int) -> dict[str, Any]:
+    def tensor(name: str, datatype: str, size: int = 1) -> dict[str, Any]:
         kind = "STRING" if datatype == "BYTES" else datatype
         return {"name": name, "data_type": f"TYPE_{kind}", "dims": [-1, size]}
 
-    columns = [(one["name"], one["datatype"], 1) for one in _describe(model, [])["inputs"]]
-    if all(datatype == "FP64" for _, datatype, _ in columns):
-        columns = [(_TRITON_INPUT, "FP64", len(columns))]
-    outputs = [(one["name"], one["datatype"], one["shape"][1]) for one in _describe_outputs(model)]
+    columns, outputs = _tensors(model)
+    inputs = [tensor(*column) for column in columns]
+    if all(datatype == "FP64" for _, datatype in columns):
+        inputs = [tensor(_TRITON_INPUT, "FP64", len(columns))]
     return {
         "name": model.name,
         "platform": "asamblea",
         "backend": "asamblea",
         "max_batch_size": 0,  # which means that `dims` includes the rows
-        "input": [tensor(*column) for column in columns],
+        "input": inputs,
         "output": [tensor("output__0", *outputs[0][1:]), *(tensor(*one) for one in outputs)],
     }
 
 
 def _describe(model: Model, versions: list[int]) -> dict[str, Any]:
-    inputs = [
-        {"name": column.name, "datatype": _INPUT_DATATYPES.get(column.kind, "BYTES"), "shape": [-1]}
-        for column in model.schema.columns
-    ]
+    columns, outputs = _tensors(model)
     return {
         "name": model.name,
         "versions": list(map(str, versions)),
         "platform": "asamblea",
-        "inputs": inputs,
-        "outputs": _describe_outputs(model),
+        "inputs": [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in columns],
+        "outputs": [
+            {"name": name, "datatype": kind, "shape": [-1, size]} for name, kind, size in outputs
+        ],
     }

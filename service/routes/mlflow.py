@@ -1,6 +1,5 @@
 """The protocol of MLflow's scoring server. It names no model, so the default one answers."""
 
-from http import HTTPStatus
 from importlib.metadata import version
 from itertools import chain
 from typing import Any
@@ -14,6 +13,7 @@ from ..request import Request
 from ..responses import Response, json_response
 from ..routing import Endpoint, Router, ScoringTask
 from ..schemas import Problem
+from ..store import Store
 from .compat import (
     EXACT_INTEGERS,
     are_columns,
@@ -22,31 +22,25 @@ from .compat import (
     plain_writer,
     read_protocol_options,
 )
-from .health import Readiness
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _TABLES = frozenset({*_FORMS, "data"})
 # Records that share few keys make a frame far larger than their body.
 _MOST_CELLS, _MOST_CELLS_A_KEY = 16_000_000, 100
 _ERROR_CODES = {
-    HTTPStatus.UNAUTHORIZED: "UNAUTHENTICATED",
-    HTTPStatus.FORBIDDEN: "PERMISSION_DENIED",
-    HTTPStatus.NOT_FOUND: "RESOURCE_DOES_NOT_EXIST",
-    HTTPStatus.INTERNAL_SERVER_ERROR: "INTERNAL_ERROR",
-    HTTPStatus.SERVICE_UNAVAILABLE: "TEMPORARILY_UNAVAILABLE",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    500: "INTERNAL_ERROR",
+    503: "TEMPORARILY_UNAVAILABLE",
 }
 
 
-def install(router: Router, readiness: Readiness) -> None:
+def install(router: Router, store: Store) -> None:
     router.post(Endpoint("/invocations", _read))
     router.write_errors("/invocations", _write_error)
-    router.allow_keyless("/ping", "/health")
-
-    @router.get("/ping")
-    @router.get("/health")
-    async def ping(_: Request) -> Response:
-        readiness.check()
-        return Response(b"\n")
+    for path in ("/ping", "/health"):
+        router.probe(path, b"\n", store.check_ready)
 
     @router.get("/version")
     async def release(_: Request) -> Response:
@@ -124,8 +118,6 @@ def _named_rows(names: list[Any], rows: Any) -> Any:
 
 
 def _write_error(problem: Problem) -> Response:
-    status = HTTPStatus(problem["status"])
+    status = 400 if problem["status"] == 422 else problem["status"]  # as MLflow answers bad rows
     code = _ERROR_CODES.get(status, "BAD_REQUEST")
-    # MLflow answers 400 to whatever is wrong with the rows.
-    status = HTTPStatus.BAD_REQUEST if status == HTTPStatus.UNPROCESSABLE_ENTITY else status
-    return json_response({"error_code": code, "message": problem["detail"]}, int(status))
+    return json_response({"error_code": code, "message": problem["detail"]}, status)

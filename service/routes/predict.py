@@ -1,4 +1,4 @@
-"""The three routes that take rows: `/predict`, `/ensemble/members` and `/evaluate`."""
+"""Our own routes that take rows: `/predict`, `/ensemble/members`, `/evaluate` and `/explain`."""
 
 from functools import partial
 from itertools import compress
@@ -10,6 +10,7 @@ import orjson
 
 from ...ensemble import PredictOptions
 from ...errors import InputError, UnreadableError
+from ...explain.explanation import ExplainOptions
 from ...io.table import Records, Table
 from ...model import Model
 from ...schema.encoder import Encoded
@@ -40,6 +41,10 @@ def install(router: Router) -> None:
         Endpoint("/evaluate", _read_evaluation),
         **describe_post("Score labelled rows", schemas.EvaluateRequest, schemas.ModelEvaluation),
     )
+    router.post(
+        Endpoint("/explain", _read_explanation),
+        **describe_post("Explain each answer", schemas.ExplainRequest, schemas.ExplainResponse),
+    )
 
 
 def _read_prediction(request: Request) -> ScoringTask:
@@ -50,10 +55,7 @@ def _read_prediction(request: Request) -> ScoringTask:
         return ScoringTask(model, rows, options, _write_prediction)
     if type(ids) is not list or not {str, int}.issuperset(map(type, ids)):
         raise InputError("`ids` must be a list of texts or whole numbers, one for each instance")
-    if len(ids) != len(rows):
-        raise InputError(
-            f"there are {len(rows):,} instances but {len(ids):,} ids; give one for each"
-        )
+    _check_length(rows, ids, "ids")
     return ScoringTask(model, rows, options, partial(_write_prediction, ids=ids), ids=ids)
 
 
@@ -70,10 +72,8 @@ def _read_evaluation(request: Request) -> ScoringTask:
         raise InputError("give `targets`: a list with the right answer for each instance")
     given = read_options(schemas.EvaluateParameters, request.query, fields)
     options = PredictOptions(**given.model_dump(exclude={"model", "by"}))
-    if targets is not None and len(targets) != len(rows):
-        raise InputError(
-            f"there are {len(rows):,} instances but {len(targets):,} targets; give one for each"
-        )
+    if targets is not None:
+        _check_length(rows, targets, "targets")
     return evaluation_task(given.model, rows, options, targets, given.by)
 
 
@@ -86,6 +86,34 @@ def evaluation_task(
 ) -> ScoringTask:
     evaluator = _Evaluator(rows, targets, by)
     return ScoringTask(model, rows, options, evaluator.write, _evaluation_cost, evaluator.encode)
+
+
+def _read_explanation(request: Request) -> ScoringTask:
+    rows, fields = read_body(request)
+    given = read_options(schemas.ExplainParameters, request.query, fields)
+    options = ExplainOptions(given.rule, given.label, given.top)
+
+    def cost(model: Model, prediction: float) -> float:
+        return model.explainer(given.rule).cost(prediction)
+
+    def values(model: Model) -> int:
+        """A contribution and an error for each feature, and three values for each reason."""
+        features = len(model.schema.types)
+        return 2 * features + 3 * min(given.top or 0, features)
+
+    def write(result: Result) -> Response:
+        explainer = result.model.explainer(given.rule)
+        why = explainer.explain(result.encoded.matrix, rows, result.prediction, options)
+        return json_response(cast(schemas.ExplainResponse, _common_fields(result) | vars(why)))
+
+    return ScoringTask(given.model, rows, PredictOptions(given.rule), write, cost, values=values)
+
+
+def _check_length(rows: Any, values: list[Any], name: str) -> None:
+    if len(values) != len(rows):
+        raise InputError(
+            f"there are {len(rows):,} instances but {len(values):,} {name}; give one for each"
+        )
 
 
 def read_body(request: Request, keep_blank: bool = True) -> tuple[Any, dict[str, Any]]:
@@ -104,7 +132,7 @@ def read_body(request: Request, keep_blank: bool = True) -> tuple[Any, dict[str,
     return rows, fields
 
 
-def common_fields(result: Result) -> schemas.PredictResponse:
+def _common_fields(result: Result) -> schemas.PredictResponse:
     prediction = result.prediction
     return {
         "model": result.model.name,
@@ -124,7 +152,7 @@ def _write_prediction(result: Result, ids: list[str | int] | None = None) -> Res
 
 def prediction_document(result: Result) -> schemas.PredictResponse:
     prediction, model = result.prediction, result.model
-    document = common_fields(result)
+    document = _common_fields(result)
     if prediction.probabilities is not None:
         document["classes"], document["probabilities"] = model.classes, prediction.probabilities
     if prediction.intervals is not None:
@@ -140,7 +168,7 @@ def _write_votes(result: Result) -> Response:
     written, rule = _members_json.setdefault(model, {}), prediction.rule
     if rule not in written:
         written[rule] = orjson.Fragment(orjson.dumps(summarize_members(model, rule)))
-    document = cast(schemas.Votes, common_fields(result))
+    document = cast(schemas.Votes, _common_fields(result))
     document["members"], document["votes"] = written[rule], prediction.votes
     if prediction.agreement is not None:
         document["agreement"] = prediction.agreement

@@ -7,8 +7,6 @@ import asyncio
 import math
 import sys
 import time
-from collections.abc import Callable
-from functools import cache
 from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -20,7 +18,7 @@ from uvicorn.protocols.http.httptools_impl import (
 )
 
 from ..app import Service
-from ..logs import RequestLog
+from ..request import Request
 from ..responses import Response
 
 _MOST_HEADER_BYTES = 64 * 1024
@@ -39,6 +37,7 @@ _UNUSUAL_HEADERS = frozenset(
 # From this many connections, all that are ready are read, then answered, then written to. Each
 # stage keeps its code in the processor's cache, and the callers' process is woken once.
 _BATCH_CONNECTIONS = 4
+_batch: list["ShortcutProtocol"] = []  # those that completed a request in this turn of the loop
 
 
 class _Flow(FlowControl):
@@ -248,7 +247,6 @@ class ShortcutProtocol(GuardedProtocol):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._service = cast(Service, self.app)
-        self._batch = _batch_of(self.loop)
         self._request: _RequestParser | None = None
         self._reading = False  # whether uvicorn's parser is inside a request
         self._untimed = False  # whether the last answer was ours, and left no keep-alive timer
@@ -268,7 +266,9 @@ class ShortcutProtocol(GuardedProtocol):
         if not request.usual or len(request.received) > _SHORTCUT_BYTES:
             self._hand_over()
         elif request.complete and len(self.connections) >= _BATCH_CONNECTIONS:
-            self._batch.add(self)
+            if not _batch:
+                self.loop.call_soon(_serve_batch)
+            _batch.append(self)
         elif request.complete and (answered := self.answer()):
             self.write(*answered)
         return None
@@ -282,7 +282,7 @@ class ShortcutProtocol(GuardedProtocol):
             and self.deadline == math.inf  # or the worker is draining
         )
 
-    def answer(self) -> tuple[Response, RequestLog] | None:
+    def answer(self) -> tuple[Response, Request] | None:
         """None if the request is now uvicorn's, or its caller has left."""
         request = self._request
         if request is None or not request.complete:
@@ -293,18 +293,18 @@ class ShortcutProtocol(GuardedProtocol):
         request.received, request.body, request.complete = b"", b"", False
         return answered
 
-    def write(self, response: Response, log: RequestLog) -> None:
+    def write(self, response: Response, request: Request) -> None:
         headers = b""
         for header in (*self.server_state.default_headers, *response.headers):
             headers += b"%s: %s\r\n" % header
         status, body = STATUS_LINE[response.status], response.body
         if not self.transport.is_closing():
-            log.status, self._untimed = response.status, True
+            request.status, self._untimed = response.status, True
             self.transport.write(
                 b"%s%scontent-type: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n\r\n%s"
-                % (status, headers, response.media_type, len(body), log.id, body)
+                % (status, headers, response.media_type, len(body), request.id, body)
             )
-        self._service.record(log)
+        self._service.record(request)
 
     def _hand_over(self) -> None:
         """Give uvicorn any half-read request, or start the keep-alive timer that we skipped."""
@@ -355,25 +355,9 @@ class ShortcutProtocol(GuardedProtocol):
         super().connection_lost(exc)
 
 
-class _Batch:
-    """The connections whose requests were completed in this turn of the event loop."""
-
-    def __init__(self, call_soon: Callable[[Callable[[], None]], object]) -> None:
-        self._call_soon = call_soon
-        self._waiting: list[ShortcutProtocol] = []
-
-    def add(self, connection: ShortcutProtocol) -> None:
-        if not self._waiting:
-            self._call_soon(self._serve)
-        self._waiting.append(connection)
-
-    def _serve(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        for connection, answered in [(each, each.answer()) for each in waiting]:
-            if answered:
-                connection.write(*answered)
-
-
-@cache
-def _batch_of(loop: asyncio.AbstractEventLoop) -> _Batch:
-    return _Batch(loop.call_soon)
+def _serve_batch() -> None:
+    waiting = _batch.copy()
+    _batch.clear()
+    for connection, answered in [(each, each.answer()) for each in waiting]:
+        if answered:
+            connection.write(*answered)

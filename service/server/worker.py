@@ -103,7 +103,7 @@ class _Server(uvicorn.Server):
                 connection.drop_if_stalled(now, self._settings.stall_seconds)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._app.readiness.draining = True
+        self._app.store.draining = True
         self.should_exit = True
         if sig != signal.SIGTERM:
             self._hurry()

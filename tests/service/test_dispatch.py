@@ -9,9 +9,8 @@ import pytest
 from asamblea.ensemble import PREDICT
 from asamblea.service.decoding.json_document import parse_json
 from asamblea.service.dispatch import Dispatcher
-from asamblea.service.logs import RequestLog
 from asamblea.service.metrics import Metrics
-from asamblea.service.request import MemoryBudget, Request, Reservation
+from asamblea.service.request import Request
 from asamblea.service.responses import json_response
 from asamblea.service.routing import Endpoint, ScoringTask
 from asamblea.service.settings import Settings
@@ -42,8 +41,7 @@ def test_one_row_leaves_the_event_loop_if_its_body_is_large(registry, row, on_lo
     store = Store(settings)
     store.open()
     dispatcher = Dispatcher(settings, store, Metrics(settings, store, Totals().exchange))
-    request = Request(json.dumps({"rows": [row]}).encode(), {}, b"", {})
-    reservation, log = Reservation(MemoryBudget(settings)), RequestLog(b"1", "POST", 0.0, {})
-    stays = asyncio.Event().wait
-    response = asyncio.run(dispatcher.answer(Endpoint("/", read), request, reservation, log, stays))
+    request, messages = Request(b"1", "POST", {}, b"", b"", {}, "/", 0.0), asyncio.Queue()
+    messages.put_nowait({"type": "http.request", "body": json.dumps({"rows": [row]}).encode()})
+    response = asyncio.run(dispatcher.answer(Endpoint("/", read), request, messages.get))
     assert json.loads(response.body) == {"predictions": [7], "on_loop": on_loop}
