@@ -7,13 +7,14 @@ rest are its fresh rows. Their score has a sampling error of its own, so even an
 holds it in only about 67% of such runs. The gap is therefore also given in standard errors of the
 difference: about 95% of the gaps should lie within 2, and their mean near 0. Above 0, the model
 did better than it reported. Fresh rows that repeat a training row are left out, as they are from
-the reported score.
+the reported score. Each run's figures go to standard error.
 """
 
 import json
 import math
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -80,7 +81,7 @@ def measure(split: Split, recipe: str, limit: float, jobs: int) -> dict:
 
 def print_summary(results: dict[str, list[dict]]) -> None:
     print(
-        "\n| Recipe | Runs | Interval held | Gap within 2 | Mean gap | Coverage | Lowest ",
+        "| Recipe | Runs | Interval held | Gap within 2 | Mean gap | Coverage | Lowest ",
         end="",
     )
     print("| Highest | Mean over classes |\n|---" + "|--:" * 8 + "|")
@@ -106,7 +107,7 @@ def print_summary(results: dict[str, list[dict]]) -> None:
 @click.option("--recipe", "recipes", multiple=True, default=RECIPES, show_default=True)
 @click.option("--split", "seeds", multiple=True, type=int, default=(0,), show_default=True)
 @click.option("--rows", default=3000, show_default=True, help="The most rows of a table.")
-@click.option("--time-limit", default=5.0, show_default=True, help="For auto.")
+@click.option("--time-limit", default=4.0, show_default=True, help="For auto.")
 @click.option("--jobs", default=2, show_default=True)
 def main(
     folders: tuple[Path, ...],
@@ -118,8 +119,8 @@ def main(
     jobs: int,
 ) -> None:
     warnings.simplefilter("ignore", InputWarning)
-    print("| Table | Recipe | Reported | Fresh | Gap | Coverage | Misses |")
-    print("|---|---|--:|--:|--:|--:|---|")
+    log = partial(click.echo, err=True)
+    log("| Table | Recipe | Reported | Fresh | Gap | Coverage | Misses |")
     results = {recipe: [] for recipe in recipes}
     entries = [
         (folder, e)
@@ -132,7 +133,7 @@ def main(
             for recipe in recipes:
                 results[recipe].append(run := measure(split, recipe, time_limit, jobs))
                 figures = f"{run['scores']} | {run['gap']:+.1f} | {run['coverage']:.1%}"
-                print(f"| {entry['name']} | {recipe} | {figures} | {run['detail']} |", flush=True)
+                log(f"| {entry['name']} | {recipe} | {figures} | {run['detail']} |")
     print_summary(results)
 
 

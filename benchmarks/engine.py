@@ -2,8 +2,8 @@
 
     python benchmarks/engine.py --data FOLDER [CASE ...]
 
-The fitted estimators and TL2cgen's libraries are kept in --work, as gcc needs over an hour of
-processor time for them.
+The fitted estimators and the peers' builds of them are kept in --work. The first run needs about
+half an hour more for them, and --prepare does only that.
 """
 
 import argparse
@@ -60,13 +60,18 @@ def without_pandas(rows):
     return rows.to_numpy().tolist() if len(rows) <= 100 else {c: rows[c].to_numpy() for c in rows}
 
 
+def time_peers(environment: str, app: str, case: Path, sizes) -> dict:
+    """Seconds a call, by peer and size. With no sizes, the peers are only built."""
+    command = [environments.python(environment), environments.PEERS / "apps" / app, case]
+    output = subprocess.check_output(
+        [*command, *map(str, sizes)], env=environments.variables(one_thread=True)
+    )
+    return json.loads(output.splitlines()[-1])
+
+
 def measure(path: Path) -> dict:
     estimator, rows, expected = joblib.load(path)
-    script = environments.PEERS / "apps" / "engines.py"
-    output = subprocess.check_output(
-        [environments.python("engines"), script, path], env=environments.variables(one_thread=True)
-    )
-    results = json.loads(output.splitlines()[-1])
+    results = time_peers("engines", "engines.py", path, SIZES)
     with threadpool_limits(1):
         results["scikit-learn"] = time_sizes(lambda part: part, estimator.predict, rows, expected)
     model = from_sklearn(estimator)
@@ -96,24 +101,30 @@ def compare(ours: float, peers: list, place: int) -> tuple[list[str], float]:
     return [microseconds(ours), *theirs, f"**{ratio:.1f}×**"], ratio
 
 
-def options_parser(doc: str, cases: dict) -> argparse.ArgumentParser:
+def read_options(doc: str, cases: dict) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
     parser.add_argument("--data", type=Path, required=True, help="the folder of public tables")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "asamblea-engine"))
-    return parser
+    parser.add_argument("--prepare", action="store_true", help="fit and compile, but time nothing")
+    return parser.parse_args()
 
 
 def main() -> None:
-    options = options_parser(__doc__, CASES).parse_args()
+    options = read_options(__doc__, CASES)
     options.work.mkdir(parents=True, exist_ok=True)
+    paths = {name: fit(name, options.data, options.work) for name in options.cases}
+    if options.prepare:
+        for path in paths.values():
+            time_peers("engines", "engines.py", path, ())
+        return
 
     print("Microseconds a call.\n")
     print(f"| Model | Rows | Asamblea | {' | '.join(PEERS)} | Ratio | On two threads |")
     print("|---" + "|--:" * 7 + "|")
     ratios = []
-    for name in options.cases:
-        results = measure(fit(name, options.data, options.work))
+    for name, path in paths.items():
+        results = measure(path)
         for place, size in enumerate(SIZES):
             ours = results["ours"][place]
             times, ratio = compare(ours, [results[peer] for peer in PEERS], place)

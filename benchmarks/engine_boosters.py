@@ -8,7 +8,6 @@ for them, and --prepare does only that.
 
 import json
 import statistics
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +15,7 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 import pandas as pd
-from engine import compare, options_parser, split, time_ours
-from peers import environments
+from engine import compare, read_options, split, time_ours, time_peers
 from sklearn.datasets import load_digits, make_classification
 
 from asamblea import training
@@ -90,16 +88,11 @@ def write_case(name: str, data: Path, work: Path) -> Path:
     return folder
 
 
-def time_peers(library: str, folder: Path, sizes) -> dict:
-    results = {"lleaves": "cannot read it"}
-    apps = [("boosters", "boosted_engines.py"), ("lleaves", "lleaves_engine.py")]
-    for peer, app in apps if library == "LightGBM" else apps[:1]:
-        command = [environments.python(peer), environments.PEERS / "apps" / app, folder]
-        output = subprocess.check_output(
-            [*command, *map(str, sizes)], env=environments.variables(one_thread=True)
-        )
-        results |= json.loads(output.splitlines()[-1])
-    return results
+def time_all_peers(library: str, folder: Path, sizes) -> dict:
+    results = time_peers("boosters", "boosted_engines.py", folder, sizes)
+    if library != "LightGBM":
+        return results | {"lleaves": "cannot read it"}
+    return results | time_peers("lleaves", "lleaves_engine.py", folder, sizes)
 
 
 def time_imported(library: str, folder: Path) -> list[float]:
@@ -113,13 +106,11 @@ def time_imported(library: str, folder: Path) -> list[float]:
 
 
 def main() -> None:
-    parser = options_parser(__doc__, CASES)
-    parser.add_argument("--prepare", action="store_true", help="fit and compile, but time nothing")
-    options = parser.parse_args()
+    options = read_options(__doc__, CASES)
     folders = {name: write_case(name, options.data, options.work) for name in options.cases}
     if options.prepare:
         for name, folder in folders.items():
-            time_peers(CASES[name].library, folder, ())
+            time_all_peers(CASES[name].library, folder, ())
         return
 
     print("Microseconds a call.\n")
@@ -128,7 +119,7 @@ def main() -> None:
     ratios = []
     for name, folder in folders.items():
         case = CASES[name]
-        results = time_peers(case.library, folder, SIZES)
+        results = time_all_peers(case.library, folder, SIZES)
         ours = time_imported(case.library, folder)
         for place, size in enumerate(SIZES):
             cells, ratio = compare(ours[place], [results[peer] for peer in PEERS], place)

@@ -14,13 +14,12 @@ import time
 from pathlib import Path
 
 import catboost
-import httpx
 import lightgbm
 import numpy as np
 import pandas as pd
 import xgboost
 from engine_boosters import generated, housing
-from peers import environments, servers
+from peers import environments
 from peers.apps.explainers import seconds
 
 import asamblea
@@ -108,13 +107,6 @@ def sampled(data: Path, work: Path) -> None:
     for size, orders, each, error in ask_peers("sampled", work, rows, expected):
         title = f"shap, {size} background rows × {orders} orders"
         print(f"| {title} | {each * 1e3:.1f} | {error:.5f} | {each / ours:.1f}× |")
-    server, times = servers.asamblea(work), []
-    with servers.running(server, work, np.array(records[:1])), httpx.Client() as client:
-        for record in records:
-            body = {"instances": [record], "top": 3}
-            response = client.post(f"{server.url}/explain", json=body, headers=server.headers)
-            times.append(response.raise_for_status().elapsed.total_seconds() * 1e3)
-    print(f"\nOne row over HTTP: median {np.median(times):.1f} ms, first {times[0]:.0f} ms.")
 
 
 if __name__ == "__main__":

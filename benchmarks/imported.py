@@ -7,7 +7,6 @@ as in bulk.py. Both sides' answers must agree before a time is reported.
 """
 
 import os
-import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,19 +36,6 @@ pandas.DataFrame({"prediction": predictions}).to_csv(output, index=False)
 """
 
 
-def score_file(frame: pd.DataFrame, rows: int, folder: Path) -> tuple[float, float]:
-    """Our seconds, and those of pandas with its faster CSV engine."""
-    source, output, other = (folder / f"{stem}.csv" for stem in ("rows", "ours", "theirs"))
-    bulk.write_rows(frame, rows, source)
-    command = Path(sys.executable).with_name("asamblea"), "predict", servers.MODEL, source
-    command += "-o", output, "--artifacts", folder / "artifacts"
-    peer = sys.executable, "-c", PEER, folder / "model.txt", source, other
-    ours = min(bulk.measure(*command)[0] for _ in range(3))
-    theirs = min(bulk.measure(*peer, engine)[0] for engine in ("c", "pyarrow", "pyarrow"))
-    bulk.check_agreement(output, other)
-    return ours, theirs
-
-
 def serve(rows: np.ndarray, expected: np.ndarray, seconds: int, folder: Path) -> np.ndarray:
     """Requests a second, by server and load."""
     cores, rates = sorted(os.sched_getaffinity(0)), []
@@ -68,7 +54,7 @@ def serve(rows: np.ndarray, expected: np.ndarray, seconds: int, folder: Path) ->
 
 @click.command(help=__doc__)
 @click.option("--rows", default=1_000_000, show_default=True)
-@click.option("--seconds", default=3, show_default=True, help="The length of one HTTP measurement.")
+@click.option("--seconds", default=2, show_default=True, help="The length of one HTTP measurement.")
 @click.option("--http/--no-http", default=True)
 def main(rows: int, seconds: int, http: bool) -> None:
     matrix, values = make_friedman1(20_000, 20, noise=1, random_state=0)
@@ -84,7 +70,8 @@ def main(rows: int, seconds: int, http: bool) -> None:
             folder = Path(scratch)
             booster.save_model(folder / "model.txt")
             import_model(booster).save(folder / "artifacts", name=servers.MODEL)
-            ours, theirs = score_file(frame, rows, folder)
+            bulk.write_rows(frame, rows, folder)
+            ours, theirs = (run.seconds for run in bulk.compare(folder, PEER, "model.txt"))
             cells = f"{ours:.2f} s | pandas and LightGBM | {theirs:.2f} s | {theirs / ours:.1f}×"
             print(f"| {title} | {rows:,} rows of CSV | {cells} |", flush=True)
             if http:

@@ -21,7 +21,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import gettempdir
 
+import bulk
 import httpx
 import numpy as np
 import polars as pl
@@ -35,11 +37,6 @@ SAMPLES, SIZES, CHANGED_ROWS, CHANGED_COLUMNS = 200, (50, 100, 200, 500, 1000, 2
 ROUNDS = 5
 ASAMBLEA = str(Path(sys.executable).with_name("asamblea"))
 EVIDENTLY = f"Evidently {environments.pinned('evidently', 'evidently')}"
-# A process starts with its parent's peak memory, so a small one launches what is measured.
-PEAK = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 @dataclass(frozen=True)
@@ -175,9 +172,9 @@ def serving(largest: Split, work: Path) -> None:
                 server = servers.asamblea(folder)
                 started.append(replace(server, variables=server.variables | variables))
                 stack.enter_context(servers.running(started[-1], folder, row, core=0))
-            rates = [
-                [wrk.measure(server.predict(row), 32, 1).rate for server in started]
-                for _ in range(ROUNDS)
+            _warming, *rates = [
+                [wrk.run(server.predict(row), 32, 1).rate for server in started]
+                for _ in range(1 + ROUNDS)
             ]
             assert log_count(started[-1], "dropped") == 0, "dropping rows would flatter the log"
         shutil.rmtree(folder / "served-log")
@@ -209,10 +206,9 @@ def monitor(one: Split) -> None:
     originals = list(log.iterdir())
 
     def run(data: Path | str) -> list[str]:
-        command = [sys.executable, "-c", PEAK, ASAMBLEA, "monitor", servers.MODEL, data]
-        began = time.perf_counter()
-        peak = int(subprocess.check_output(command, cwd=one.folder))
-        return [f"{time.perf_counter() - began:.2f}", f"{peak / 1024:,.0f}"]
+        stored = "--artifacts", one.folder / "artifacts"
+        found = bulk.measure(ASAMBLEA, "monitor", servers.MODEL, data, *stored)
+        return [f"{found.seconds:.2f}", f"{found.peak_mb:,.0f}"]
 
     # The first runs leave compiled kernels, and the bytecode that pip gave Evidently.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -244,7 +240,7 @@ def show(header: list[str], lines: list[list]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("build/monitoring"))
+    parser.add_argument("--work", type=Path, default=Path(gettempdir(), "asamblea-monitoring"))
     parser.add_argument("--only", choices=["alarms", "serving", "monitor"], action="append")
     parser.add_argument(
         "--no-peer", action="store_true", help="judge the samples without Evidently"

@@ -1,6 +1,6 @@
 """`auto` with a metric or quantile, beside LightGBM with that objective and early stopping.
 
-    python benchmarks/objectives.py --data FOLDER [--table NAME]... [--time-limit 20]
+    python benchmarks/objectives.py --data FOLDER [--table NAME]... [--time-limit 10]
 
 FOLDER and the splits are those of accuracy.py. Two classes are judged by ROC AUC. Numbers are
 judged by MAE, by Poisson deviance if none is negative, and by the loss of the 0.9 quantile.
@@ -90,7 +90,7 @@ def goals_for(split: Split) -> list[str]:
 @click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--table", "tables", multiple=True, help="[default: all]")
 @click.option("--split", "seeds", multiple=True, type=int, default=(0,), show_default=True)
-@click.option("--time-limit", default=20.0, show_default=True)
+@click.option("--time-limit", default=10.0, show_default=True)
 @click.option("--rows", default=MOST_ROWS, show_default=True, help="The most rows of a table.")
 @click.option("--jobs", default=2, show_default=True)
 def main(

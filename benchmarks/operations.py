@@ -8,7 +8,6 @@ import json
 import re
 import select
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -30,7 +29,7 @@ from asamblea.training import train
 
 MODEL = "digits-trees"
 LIMITS = Settings.model_construct()
-STARTS = 5
+STARTS = 3
 PACE_SECONDS = 0.005  # between one-row requests
 ASKERS = 20  # connections that take turns to send them
 SENDERS = 8  # twice what admission lets in
@@ -38,14 +37,19 @@ SLOW_MODEL, SLOW_SHAPE = "slow", (50_000, 20)
 SHORT_ROWS = {1: 1000, 5000: 200}  # rows: requests
 
 
-def start_seconds(server: servers.Server, folder: Path, row: np.ndarray) -> float:
-    """From the command to the first answered prediction. The first start only fills caches."""
-    seconds = []
+def start_and_memory(server: servers.Server, folder: Path, row: np.ndarray) -> np.ndarray:
+    """Seconds to the first answer, the largest process's MB, and all processes' MB.
+
+    Each is a median. The first start only fills caches.
+    """
+    runs = []
     for _ in range(1 + STARTS):
         began = time.perf_counter()
-        with servers.running(server, folder, row):
-            seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds[1:])
+        with servers.running(server, folder, row) as process:
+            seconds = time.perf_counter() - began
+            memory = [one.memory_full_info() for one in family(process)]
+        runs.append([seconds, max(m.rss for m in memory) / 1e6, sum(m.pss for m in memory) / 1e6])
+    return np.median(runs[1:], axis=0)
 
 
 def family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
@@ -169,13 +173,11 @@ def slowest_request(server: servers.Server) -> tuple[int, bytes]:
 
 def beside_slow_requests(server: servers.Server, folder: Path, rows: np.ndarray) -> None:
     """Short requests to one model, while two callers keep another as busy as the limits allow."""
-    if not (folder / "slow" / "artifacts").exists():
-        points = np.random.default_rng(0).normal(size=SLOW_SHAPE)
-        columns = {f"x{at}": column for at, column in enumerate(points.T)}
-        table = pd.DataFrame(columns | {"y": np.sin(points).sum(axis=1)})
-        train(table, "y", recipe="knn-svr-stack").save(folder / "slow" / "artifacts", SLOW_MODEL)
-    shutil.copytree(folder / "slow" / "artifacts", folder / "both", dirs_exist_ok=True)
-    shutil.copytree(folder / "artifacts" / MODEL, folder / "both" / MODEL, dirs_exist_ok=True)
+    points = np.random.default_rng(0).normal(size=SLOW_SHAPE)
+    columns = {f"x{at}": column for at, column in enumerate(points.T)}
+    table = pd.DataFrame(columns | {"y": np.sin(points).sum(axis=1)})
+    train(table, "y", recipe="knn-svr-stack").save(folder / "both", SLOW_MODEL)
+    shutil.copytree(folder / "artifacts" / MODEL, folder / "both" / MODEL)
     server = replace(server, command=[*server.command, "--artifacts", str(folder / "both")])
 
     print(
@@ -216,46 +218,34 @@ def seconds_until_idle(worker: psutil.Process) -> float:
     return used[0][0] - began
 
 
-def main(folder: Path, with_peer: bool, only_slow: bool) -> None:
-    _, rows, _ = digits.fit(folder)
+def main(folder: Path) -> None:
+    _, rows = digits.fit(folder)
     row = rows[:1]
     ours = servers.asamblea(folder)
     ours = replace(ours, command=[*ours.command, "--model", MODEL])
     examples = [ours.command[0], "examples", "--artifacts", str(folder / "artifacts")]
     subprocess.run(examples, check=True, stdout=subprocess.DEVNULL)
-    beside_slow_requests(ours, folder, rows)
-    if only_slow:
-        return
 
-    print("\n| Server | Warm start | Idle worker, resident | All processes, shared pages once |")
+    print("| Server | Warm start | Idle worker, resident | All processes, shared pages once |")
     print("|---|---|---|---|")
-    started = {"Asamblea, five models": ours}
-    started |= {"MLServer, one model": servers.mlserver(folder)} if with_peer else {}
+    started = {"Asamblea, five models": ours, "MLServer, one model": servers.mlserver(folder)}
     for name, server in started.items():
-        seconds = start_seconds(server, folder, row)
-        with servers.running(server, folder, row) as process:
-            memory = [one.memory_full_info() for one in family(process)]
-        worker, total = max(m.rss for m in memory) / 1e6, sum(m.pss for m in memory) / 1e6
+        seconds, worker, total = start_and_memory(server, folder, row)
         print(f"| {name} | {seconds:.2f} s | {worker:.0f} MB | {total:.0f} MB |", flush=True)
 
     print(f"\n| {LIMITS.max_body_bytes // MIB} MiB of | Senders | Each takes ", end="")
     print("| One-row p99 | Slowest | Peak memory |\n|---|---|---|---|---|---|")
     for name, heavy in heavy_requests(folder, rows).items():
-        for senders in (1, SENDERS):
-            with servers.running(ours, folder, row) as process:
+        with servers.running(ours, folder, row) as process:
+            for senders in (1, SENDERS):
                 latencies, seconds = one_row_ms(ours, row, heavy, senders)
                 cells = f"{seconds:.2f} s | {np.percentile(latencies, 99):.1f} ms"
                 cells += f" | {latencies.max():.1f} ms | {peak_mb(process):.0f} MB"
-            print(f"| {name} | {senders} | {cells} |", flush=True)
+                print(f"| {name} | {senders} | {cells} |", flush=True)
+    beside_slow_requests(ours, folder, rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, help="keeps the trained examples between runs")
-    parser.add_argument("--no-peer", action="store_true", help="leave MLServer out")
-    parser.add_argument("--only-slow", action="store_true", help="only the slowest requests")
-    options = parser.parse_args()
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        work = (options.folder or Path(temporary)).resolve()
-        work.mkdir(parents=True, exist_ok=True)
-        main(work, not options.no_peer, options.only_slow)
+        main(Path(temporary))

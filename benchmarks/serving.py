@@ -1,7 +1,7 @@
 """Measures Asamblea over HTTP beside its peers, and prints Markdown tables.
 
-    python benchmarks/serving.py                          everything, in about four minutes
-    python benchmarks/serving.py asamblea onnx --no-paths    some servers, the three loads only
+    python benchmarks/serving.py                             everything, in under three minutes
+    python benchmarks/serving.py asamblea onnx --no-formats     some servers, the three loads only
 
 Each server has one worker on one core, and wrk has another core. It needs Linux and wrk. The first
 run installs the peers, each in an environment of its own.
@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 import numpy as np
 from peers import digits, environments, servers, wrk
-from serving_paths import Paths
+from serving_formats import BINARY, format_rows, measure_formats
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ TITLES = {
     "bentoml": _BENTOML,
     "bentoml-batching": f"{_BENTOML}, batching",
     "onnx": f"FastAPI route on ONNX Runtime {environments.pinned('onnx', 'onnxruntime')}",
-    "empty": "An empty ASGI application on uvicorn",
 }
 RIVALS = {
     "MLServer at its best": ("mlserver",),
@@ -52,18 +51,20 @@ Results = dict[str, dict[Load, wrk.Result] | None]
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(servers.SERVERS)))
-@click.option("--seconds", default=5, show_default=True, help="The length of one measurement.")
-@click.option("--paths/--no-paths", default=True, help="Our other formats, routes and the client.")
-def main(names: Sequence[str], seconds: int, paths: bool) -> None:
+@click.option("--seconds", default=3, show_default=True, help="The length of one measurement.")
+@click.option(
+    "--formats/--no-formats", default=True, help="Also load our other formats and routes."
+)
+def main(names: Sequence[str], seconds: int, formats: bool) -> None:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         raise click.ClickException("This needs two cores: one for the server and one for wrk.")
     os.sched_setaffinity(0, {cores[-1]})
     results: Results = {}
-    ours = None
+    ours = {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        forest, rows, targets = digits.fit(folder)
+        forest, rows = digits.fit(folder)
         labels = forest.predict(rows)
         for name in names or servers.SERVERS:
             print(f"Measuring {name}", file=sys.stderr)
@@ -74,25 +75,27 @@ def main(names: Sequence[str], seconds: int, paths: bool) -> None:
             server = servers.SERVERS[name](folder)
             with servers.running(server, folder, rows[:1], cores[0]):
                 results[name] = _measure(server, rows, labels, seconds)
-                if name == "asamblea" and paths:
-                    ours = Paths.measure(server, rows, targets, labels, max(1, seconds // 2))
+                if name == "asamblea" and formats:
+                    ours = measure_formats(server, rows, labels, max(1, seconds // 2))
 
     print("Requests a second (and p99) on 11 bagged Digits trees.\n")
     _table(["Server", *(load.title for load in LOADS)], _rates(results))
     _table(["Asamblea's rate over that of", *(load.title for load in LOADS)], _ratios(results))
     if ours:
-        for header, lines in ours.tables(mlserver_rate=_best(results, ("mlserver",), BULK)):
-            _table(header, lines)
+        header, *lines = format_rows(ours)
+        _table(header, lines)
+    if ours and (theirs := _best(results, ("mlserver",), BULK)):
+        ratio = ours[BINARY][BULK.rows].rate / theirs
+        print(f"On 1,000 rows, our binary tensors have {ratio:.1f}× the rate of MLServer's JSON.")
 
 
 def _measure(
     server: servers.Server, rows: np.ndarray, labels: np.ndarray, seconds: int
 ) -> dict[Load, wrk.Result] | None:
     requests = {load: server.predict(rows[: load.rows]) for load in LOADS}
-    if server.labels:
-        for load, request in requests.items():
-            if server.labels(request.send().json()) != labels[: load.rows].tolist():
-                return None
+    for load, request in requests.items():
+        if server.labels(request.send().json()) != labels[: load.rows].tolist():
+            return None
     return {load: wrk.measure(requests[load], load.connections, seconds) for load in LOADS}
 
 

@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--reviews", nargs=3, action="append", default=[])
-    parser.add_argument("--time-limit", type=float, default=15)
+    parser.add_argument("--time-limit", type=float, default=8)
     given = parser.parse_args()
     print("| Table | Rows | Error | Asamblea | TF-IDF, linear | Ratio |\n|---|--:|---|--:|--:|--:|")
     tate = pd.read_csv(given.data / "special" / "tate.csv")

@@ -1,6 +1,6 @@
-"""Training time: `bagged-trees` beside scikit-learn's bagging, and every recipe as rows grow.
+"""Training time: `bagged-trees` beside scikit-learn's bagging, and inferring a wide table.
 
-    python benchmarks/training.py [--data FOLDER] [--jobs 1] [--growth | --wide]
+    python benchmarks/training.py [--data FOLDER] [--jobs 1]
 
 FOLDER holds tables and a manifest.json that lists each one's `file` and `target`. Our time covers
 reading the file, deciding the schema, fitting, calibration and the whole report. scikit-learn's
@@ -19,7 +19,6 @@ from statistics import geometric_mean
 import click
 import numpy as np
 from joblib import parallel_config
-from sklearn.datasets import make_friedman1
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -28,8 +27,6 @@ from asamblea.io.files import read_table
 from asamblea.training import train
 from asamblea.training.data.prepare import prepare
 from asamblea.training.recipe import load_recipe
-
-RECIPES = ("bagged-trees", "bagged-svm", "knn-svr-stack")
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -77,16 +74,6 @@ def print_comparison(data: Path | None, jobs: int) -> None:
     print(f"| geometric mean | | | | {geometric_mean(ratios):.2f}× |")
 
 
-def print_growth(jobs: int) -> None:
-    print(f"| Rows of 10 numbers | {' | '.join(f'{recipe}, s' for recipe in RECIPES)} |")
-    print("|--:" * (1 + len(RECIPES)) + "|")
-    for rows in (10_000, 100_000, 1_000_000):
-        matrix, targets = make_friedman1(rows, noise=1.0, random_state=0)
-        table = {f"x{at}": column for at, column in enumerate(matrix.T)} | {"y": targets}
-        times = [seconds(partial(train, table, "y", recipe=name, jobs=jobs)) for name in RECIPES]
-        print(f"| {rows:,} | {' | '.join(f'{took:.1f}' for took in times)} |", flush=True)
-
-
 def print_wide() -> None:
     rng, rows, width = np.random.default_rng(0), 500, 5000
     tables = {
@@ -94,7 +81,7 @@ def print_wide() -> None:
         "whole numbers": rng.integers(0, 256, (rows, width)),
         "categories": rng.choice(["AA", "AG", "GG"], (rows, width)),
     }
-    print(f"| {width:,} columns of {rows} rows, as CSV | Inferring and encoding, s |\n|---|--:|")
+    print(f"\n| {width:,} columns of {rows} rows, as CSV | Inferring and encoding, s |\n|---|--:|")
     for name, cells in tables.items():
         lines = [[f"x{at}" for at in range(width)], *cells.tolist()]
         table = parse_csv("\n".join(",".join(map(str, line)) for line in lines).encode())
@@ -104,16 +91,10 @@ def print_wide() -> None:
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True)
-@click.option("--growth", is_flag=True, help="Time each recipe from 10,000 to a million rows.")
-@click.option("--wide", is_flag=True, help="Time the inference of 5,000 columns.")
-def main(data: Path | None, jobs: int, growth: bool, wide: bool) -> None:
+def main(data: Path | None, jobs: int) -> None:
     os.environ["ASAMBLEA_THREADS"] = str(jobs)  # the engine gets no more cores than the peer
-    if wide:
-        print_wide()
-    elif growth:
-        print_growth(jobs)
-    else:
-        print_comparison(data, jobs)
+    print_comparison(data, jobs)
+    print_wide()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 
-def fit(folder: Path) -> tuple[RandomForestClassifier, np.ndarray, np.ndarray]:
-    """Write `folder/model.joblib`; return the model, and 1,000 rows to send with their targets.
+def fit(folder: Path) -> tuple[RandomForestClassifier, np.ndarray]:
+    """Write `folder/model.joblib`; return the model, and 1,000 rows to send.
 
     A forest that tries every feature at each split is plain bagging, in the form that the peers
     run fastest. Rows whose two best classes tie are left out, as float32 may break a tie otherwise.
@@ -23,4 +23,4 @@ def fit(folder: Path) -> tuple[RandomForestClassifier, np.ndarray, np.ndarray]:
     joblib.dump(forest, folder / "model.joblib")
     ranked = np.sort(forest.predict_proba(rows))
     clear = np.flatnonzero(ranked[:, -1] - ranked[:, -2] > 1e-3)[:1000]
-    return forest, rows[clear], targets[clear]
+    return forest, rows[clear]

@@ -42,7 +42,7 @@ def _tensor(rows: np.ndarray) -> object:
 
 @dataclass(frozen=True)
 class Server:
-    """How to start a server and ask it for labels. `labels` is None if it predicts nothing."""
+    """How to start a server and ask it for labels."""
 
     url: str
     command: list[str]
@@ -50,7 +50,7 @@ class Server:
     variables: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     body: Callable[[np.ndarray], object] = _instances
-    labels: Callable[[Any], list[int]] | None = lambda answer: answer["predictions"]
+    labels: Callable[[Any], list[int]] = lambda answer: answer["predictions"]
 
     def post(self, route: str, body: object) -> Request:
         content = json.dumps(body, separators=(",", ":")).encode()
@@ -110,11 +110,11 @@ def bentoml(folder: Path, *, batching: bool = False) -> Server:
 
 
 def onnx(folder: Path) -> Server:
-    return Server(*_uvicorn("onnx_route:app"))
-
-
-def empty(folder: Path) -> Server:
-    return Server(*_uvicorn("empty:app"), labels=None)
+    (port,) = _free_ports(1)
+    command = [str(environments.python("onnx")), "-m", "uvicorn", "onnx_route:app"]
+    command += [f"--app-dir={_APPS}", f"--host={HOST}", f"--port={port}", "--loop=uvloop"]
+    command += ["--http=httptools", "--lifespan=off", "--no-access-log", "--no-proxy-headers"]
+    return Server(f"http://{HOST}:{port}", command)
 
 
 SERVERS: dict[str, Callable[[Path], Server]] = {
@@ -124,7 +124,6 @@ SERVERS: dict[str, Callable[[Path], Server]] = {
     "bentoml": bentoml,
     "bentoml-batching": partial(bentoml, batching=True),
     "onnx": onnx,
-    "empty": empty,
 }
 
 
@@ -166,14 +165,6 @@ def _answers(request: Request) -> bool:
     except httpx.HTTPError:
         return False
     return True
-
-
-def _uvicorn(app: str) -> tuple[str, list[str]]:
-    (port,) = _free_ports(1)
-    command = [str(environments.python("onnx")), "-m", "uvicorn", app, f"--app-dir={_APPS}"]
-    command += [f"--host={HOST}", f"--port={port}", "--loop=uvloop", "--http=httptools"]
-    command += ["--lifespan=off", "--no-access-log", "--no-proxy-headers"]
-    return f"http://{HOST}:{port}", command
 
 
 def _free_ports(count: int) -> list[int]:

@@ -5,7 +5,8 @@ import time
 import numpy as np
 
 SIZES = (1, 100, 10_000)
-_ROUNDS, _ROUND_SECONDS = 7, 0.15
+_ROUNDS, _ROUND_SECONDS = 5, 0.1
+_LONG_ROUND_SECONDS = 1.0  # Two rounds of a call that takes so long are enough.
 _TOO_SLOW = 30.0
 
 
@@ -49,7 +50,7 @@ def _agrees(found, expected):
 def _seconds(predict, batches):
     """The fastest of a few rounds: on a shared host, slow spells last longer than a round."""
     rounds, calls = [], 0
-    for _ in range(_ROUNDS):
+    while len(rounds) < (2 if rounds and min(rounds) > _LONG_ROUND_SECONDS else _ROUNDS):
         start, first = time.perf_counter(), calls
         while (elapsed := time.perf_counter() - start) < _ROUND_SECONDS:
             predict(batches[calls % len(batches)])

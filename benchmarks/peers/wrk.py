@@ -33,11 +33,11 @@ class Result:
 
 def measure(request: Request, connections: int, seconds: int) -> Result:
     """Warm the server for a second, then measure it. A failed request voids the measurement."""
-    _run(request, connections, 1)
-    return _run(request, connections, seconds)
+    run(request, connections, 1)
+    return run(request, connections, seconds)
 
 
-def _run(request: Request, connections: int, seconds: int) -> Result:
+def run(request: Request, connections: int, seconds: int) -> Result:
     with tempfile.NamedTemporaryFile() as body:
         body.write(request.body)
         body.flush()

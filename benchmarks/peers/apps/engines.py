@@ -2,7 +2,7 @@
 
 Each gets one thread and inputs already in its own types, and is asked for predictions alone. A peer
 with several settings is timed under each, and every cell is its best.
-Usage: engines.py CASE.joblib
+Usage: engines.py CASE.joblib [SIZE ...]
 """
 
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import onnx
 import onnxruntime
 import skl2onnx
 import tl2cgen
@@ -24,11 +25,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from stopwatch import best
 
 # gcc needs a minute for each 50,000 nodes. Up to the first size a model is one C file, which runs
-# fastest, and up to the second it is compiled in several ways.
-ONE_FILE_NODES, TUNED_NODES = 5000, 100_000
+# fastest. Past the second it is left out: on our one such model, of two million nodes, TL2cgen was
+# slower than ONNX Runtime at every size.
+ONE_FILE_NODES, MOST_NODES = 5000, 100_000
 
 
-def onnx_runtime(estimator, rows, _case):
+def onnx_runtime(estimator, rows, case):
     if isinstance(rows, np.ndarray):
         types = [("x", FloatTensorType([None, rows.shape[1]]))]
 
@@ -45,8 +47,9 @@ def onnx_runtime(estimator, rows, _case):
             return {n: part[[n]].to_numpy(np.float32 if n in numbers else object) for n in part}
 
     options = {"zipmap": False} if is_classifier(estimator) else None
-    graph = skl2onnx.to_onnx(estimator, initial_types=types, options=options)
-    session = onnx_session(graph)
+    if not (file := case.with_suffix(".onnx")).exists():
+        onnx.save(skl2onnx.to_onnx(estimator, initial_types=types, options=options), file)
+    session = onnx_session(onnx.load(file))
     outputs = [session.get_outputs()[0].name]
     return [(prepare, lambda feed: session.run(outputs, feed)[0])]
 
@@ -71,22 +74,25 @@ def compiled_trees(estimator, rows, case):
         scores = predictor.predict(tl2cgen.DMatrix(part))[:, 0]
         return estimator.classes_[scores.argmax(axis=1)] if is_classifier(estimator) else scores
 
-    built = tl2cgen_builds(treelite.sklearn.import_model(estimator), prepare(rows), case)
+    model = treelite.sklearn.import_model(estimator)
+    if count_nodes(model) > MOST_NODES:
+        return f"not built: over {MOST_NODES:,} nodes"
+    built = tl2cgen_builds(model, prepare(rows), case)
     return [(prepare, partial(predict, predictor)) for predictor in built]
+
+
+def count_nodes(model):
+    trees = map(model.get_tree_accessor, range(model.num_tree))
+    return sum(tree.get_field("num_nodes")[0] for tree in trees)
 
 
 def tl2cgen_builds(model, rows, case):
     """A predictor for each way to compile a Treelite model. The libraries stay beside the case."""
-    nodes = sum(
-        model.get_tree_accessor(at).get_field("num_nodes")[0] for at in range(model.num_tree)
-    )
-    plain = {"parallel_comp": 0 if nodes <= ONE_FILE_NODES else 100}
-    ways = {".so": plain}
-    if nodes <= TUNED_NODES:
-        counts = case.with_suffix(".json")
-        tl2cgen.annotate_branch(model, tl2cgen.DMatrix(rows), counts, nthread=1)
-        annotated = plain | {"annotate_in": str(counts)}
-        ways |= {".annotated.so": annotated, ".quantized.so": annotated | {"quantize": 1}}
+    counts = case.with_suffix(".json")
+    tl2cgen.annotate_branch(model, tl2cgen.DMatrix(rows), counts, nthread=1)
+    plain = {"parallel_comp": 0 if count_nodes(model) <= ONE_FILE_NODES else 100}
+    annotated = plain | {"annotate_in": str(counts)}
+    ways = {".so": plain, ".annotated.so": annotated, ".quantized.so": annotated | {"quantize": 1}}
     for suffix, params in ways.items():
         library = case.with_suffix(suffix)
         if not library.exists():
@@ -94,13 +100,13 @@ def tl2cgen_builds(model, rows, case):
         yield tl2cgen.Predictor(library, nthread=1)
 
 
-def main(case: Path) -> None:
+def main(case: Path, sizes: list[int]) -> None:
     estimator, rows, expected = joblib.load(case)
     results = {}
     for name, build in (("ONNX Runtime", onnx_runtime), ("TL2cgen", compiled_trees)):
         try:
             peer = build(estimator, rows, case)
-            results[name] = peer if isinstance(peer, str) else best(peer, rows, expected)
+            results[name] = peer if isinstance(peer, str) else best(peer, rows, expected, sizes)
         except Exception as error:
             print(f"{name} failed on {case.stem}: {error!s:.300}", file=sys.stderr)
             results[name] = "fails"
@@ -108,4 +114,4 @@ def main(case: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), [int(size) for size in sys.argv[2:]])
