@@ -5,6 +5,9 @@ by position. The arrays' numbers are stored beside it, in one flat pool for each
 """
 
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from functools import partial
 from io import BufferedRandom
 from typing import Annotated, Any
 
@@ -17,15 +20,19 @@ from ..engine import Node
 from ..engine.node import digest
 from ..ensemble import Ensemble, Member, Output, Rule
 from ..errors import ArtifactError, describe_invalid
+from ..evaluation.results import Report
 from ..model import Model
 from ..objective import Objective
 from ..schema.schema import Schema
 from . import format
 from .format import DTYPES
 from .storage import Content
-from .validation import check_probes, check_provenance, check_report, check_structure, make_probes
+from .validation import check_probes, check_structure, make_probes
 
 Index = NonNegativeInt  # into the table of nodes, or of arrays
+# The fields of members and rules that hold an index.
+_NODE_FIELDS = ("scores", "vote", "addends", "choice", "calibration", "difficulty")
+_ARRAY_FIELDS = ("weights", "residuals", "class_rows")
 
 
 class _Entry(BaseModel):
@@ -42,6 +49,8 @@ class _Member(_Entry):
 
 
 class _Rule(_Entry):
+    """A `Rule`, with the fields of its `Conformal` from `residuals` on."""
+
     name: str
     output: Output
     scores: Index
@@ -56,6 +65,22 @@ class _Rule(_Entry):
     limits: tuple[float, float] = (-math.inf, math.inf)
 
 
+class _Options(BaseModel):
+    group: str | None = None
+    weight: str | None = None
+
+
+class _Provenance(BaseModel):
+    """The part of the provenance that the runtime reads. Other keys may hold anything."""
+
+    options: _Options = _Options()
+
+
+def _checked_as(kind: type[BaseModel]) -> AfterValidator:
+    """Validate a dict as this type, and keep the dict."""
+    return AfterValidator(lambda value: kind.model_validate(value) and value)
+
+
 class Manifest(_Entry):
     model_schema: Schema = Field(alias="schema")
     members: list[_Member] = Field(min_length=1)
@@ -63,8 +88,8 @@ class Manifest(_Entry):
     default: str
     objective: Objective = Objective()
     probes: list[Index] = Field(min_length=1)  # arrays: inputs, then their answers
-    report: Annotated[dict[str, Any], AfterValidator(check_report)]
-    provenance: Annotated[dict[str, Any], AfterValidator(check_provenance)]
+    report: Annotated[dict[str, Any], _checked_as(Report)]
+    provenance: Annotated[dict[str, Any], _checked_as(_Provenance)]
     nodes: list[tuple[str, dict[str, str | int], dict[str, Index], list[Index]]]  # children first
     arrays: list[tuple[str, list[NonNegativeInt]]]  # dtype and shape, in their pool's order
 
@@ -77,17 +102,13 @@ class _Tables:
         self.arrays: list[Array] = []
         self._places: dict[bytes, int] = {}
 
-    def array(self, array: Array | None) -> Any:
-        if array is None:
-            return None
+    def array(self, array: Array) -> int:
         place = self._places.setdefault(digest(array), len(self.arrays))
         if place == len(self.arrays):
             self.arrays.append(array)
         return place
 
-    def node(self, node: Node | None) -> Any:
-        if node is None:
-            return None
+    def node(self, node: Node) -> int:
         if node.digest not in self._places:
             arrays = {name: self.array(array) for name, array in node.arrays.items()}
             children = [self.node(child) for child in node.children]
@@ -96,33 +117,33 @@ class _Tables:
         return self._places[node.digest]
 
 
+def _convert(
+    given: Mapping[str, Any], node: Callable[[Any], Any], array: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """A member's or rule's fields, with its nodes and arrays turned into indices, or back."""
+    converted = dict(given)
+    for name, value in given.items():
+        if value is not None and name in _NODE_FIELDS:
+            converted[name] = tuple(map(node, value)) if name == "addends" else node(value)
+        elif value is not None and name in _ARRAY_FIELDS:
+            converted[name] = array(value)
+    return converted
+
+
 def describe(model: Model, probes: list[Array]) -> tuple[Manifest, dict[str, Array]]:
     """A model as its manifest and one flat pool of numbers for each dtype."""
     tables = _Tables()
-    members = [
-        _Member(
-            id=member.id,
-            kind=member.kind,
-            output=member.output,
-            scores=tables.node(member.scores),
-            vote=tables.node(member.vote),
-            params=dict(member.params),
-        )
-        for member in model.ensemble.members
-    ]
-    rules = [
-        _Rule(
-            name=rule.name,
-            output=rule.output,
-            scores=tables.node(rule.scores),
-            weights=tables.array(rule.weights),
-            addends=None if rule.addends is None else [tables.node(a) for a in rule.addends],
-            choice=tables.node(rule.choice),
-            calibration=tables.node(rule.calibration),
-            **_describe_conformal(rule.conformal, tables),
-        )
-        for rule in model.ensemble.rules.values()
-    ]
+
+    def entry(record: Member | Rule | Conformal) -> dict[str, Any]:
+        given = {field.name: getattr(record, field.name) for field in fields(record)}
+        return _convert(given, tables.node, tables.array)
+
+    members = [_Member(**entry(member)) for member in model.ensemble.members]
+    rules = []
+    for rule in map(entry, model.ensemble.rules.values()):
+        conformal = rule.pop("conformal")
+        rule |= entry(conformal) if conformal else {"residuals": None, "difficulty": None}
+        rules.append(_Rule(**rule))
     stored_probes = [tables.array(probe) for probe in probes]
     manifest = Manifest(
         schema=model.schema,
@@ -145,20 +166,13 @@ def describe(model: Model, probes: list[Array]) -> tuple[Manifest, dict[str, Arr
     return manifest, pools
 
 
-def _describe_conformal(conformal: Conformal | None, tables: _Tables) -> dict[str, Any]:
-    if conformal is None:
-        return {"residuals": None, "difficulty": None}
-    return {
-        "residuals": tables.array(conformal.residuals),
-        "difficulty": tables.node(conformal.difficulty),
-        "signed": conformal.signed,
-        "class_rows": tables.array(conformal.class_rows),
-        "limits": conformal.limits,
-    }
-
-
-def restore(manifest: Manifest, pools: dict[str, Array]) -> tuple[Model, list[Array]]:
+def restore(text: str, pools: dict[str, Array]) -> tuple[Model, list[Array]]:
     """The model and its probes. Nothing in its nodes has been checked yet."""
+    try:
+        manifest = Manifest.model_validate_json(text)
+    except ValidationError as error:
+        fault = describe_invalid(error.errors())
+        raise ArtifactError(f"its manifest is invalid: {fault}") from error
     try:
         arrays, used = [], dict.fromkeys(DTYPES, 0)
         for name, shape in manifest.arrays:
@@ -168,11 +182,9 @@ def restore(manifest: Manifest, pools: dict[str, Array]) -> tuple[Model, list[Ar
         for kind, params, places, children in manifest.nodes:
             own = {name: arrays[place] for name, place in places.items()}
             nodes.append(Node(kind, params, own, tuple(nodes[child] for child in children)))
-        members = tuple(
-            Member(m.id, m.kind, m.output, nodes[m.scores], nodes[m.vote], m.params)
-            for m in manifest.members
-        )
-        rules = {rule.name: _restore_rule(rule, nodes, arrays) for rule in manifest.rules}
+        look_up = partial(_convert, node=nodes.__getitem__, array=arrays.__getitem__)
+        members = tuple(Member(**look_up(vars(member))) for member in manifest.members)
+        rules = {rule.name: _restore_rule(look_up(vars(rule))) for rule in manifest.rules}
         schema, default = manifest.model_schema, rules[manifest.default].name
         probes = [arrays[place] for place in manifest.probes]
     except (LookupError, ValueError) as error:
@@ -183,27 +195,9 @@ def restore(manifest: Manifest, pools: dict[str, Array]) -> tuple[Model, list[Ar
     return Model(schema, ensemble, manifest.report, manifest.provenance), probes
 
 
-def _restore_rule(rule: _Rule, nodes: list[Node], arrays: list[Array]) -> Rule:
-    def node(place: int | None) -> Node | None:
-        return None if place is None else nodes[place]
-
-    conformal = None
-    if rule.residuals is not None:
-        class_rows = None if rule.class_rows is None else arrays[rule.class_rows]
-        difficulty = node(rule.difficulty)
-        conformal = Conformal(
-            arrays[rule.residuals], difficulty, rule.signed, class_rows, rule.limits
-        )
-    return Rule(
-        rule.name,
-        rule.output,
-        nodes[rule.scores],
-        None if rule.weights is None else arrays[rule.weights],
-        None if rule.addends is None else tuple(nodes[addend] for addend in rule.addends),
-        node(rule.choice),
-        node(rule.calibration),
-        conformal,
-    )
+def _restore_rule(given: dict[str, Any]) -> Rule:
+    conformal = Conformal(**{field.name: given.pop(field.name) for field in fields(Conformal)})
+    return Rule(**given, conformal=None if conformal.residuals is None else conformal)
 
 
 def write_model(model: Model, file: BufferedRandom) -> None:
@@ -220,7 +214,7 @@ def read_model(content: Content, label: str) -> Model:
     """
     try:
         text, pools = format.read(content)
-        model, probes = restore(_parse(text), pools)
+        model, probes = restore(text, pools)
         check_structure(model.schema, model.ensemble)
         check_probes(model.ensemble, probes)
     except ArtifactError as error:
@@ -231,11 +225,3 @@ def read_model(content: Content, label: str) -> Model:
             "In Docker, build the image with `--target full`"
         ) from error
     return model
-
-
-def _parse(text: str) -> Manifest:
-    try:
-        return Manifest.model_validate_json(text)
-    except ValidationError as error:
-        fault = describe_invalid(error.errors())
-        raise ArtifactError(f"its manifest is invalid: {fault}") from error

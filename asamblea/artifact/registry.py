@@ -211,12 +211,21 @@ class ModelRegistry:
         while True:
             order = self.serving_order(name)
             serving = model if order[:1] == [version] else self._first_loadable(name, order)
-            history = self._history_after(model, serving, name, version, order, force)
+            changes = serving.schema.differences(model.schema) if serving else []
+            if serving and changes and not force:
+                raise InputError(
+                    f"{name}:{version} is stored but was not made live, because it would break "
+                    f"callers of version {serving.version}: {'; '.join(changes)}. "
+                    f"To go ahead, run `asamblea promote {name} {version} --force`"
+                )
+            # Earlier versions remain fallbacks only if both schemas accept the same requests.
+            alike = serving and not changes and not model.schema.differences(serving.schema)
+            earlier = [number for number in reversed(order) if alike and number < version]
             with self.storage.lock(name):
                 if version not in self.versions(name):
                     raise self._no_version(name, version)
                 if self.serving_order(name) == order:
-                    self._write_live(name, history)
+                    self._write_live(name, [*earlier, version])
                     self._record_promotion(name, version, order[:1])
                     break
         if serving and serving.decision and model.decision not in ("", serving.decision):
@@ -240,28 +249,6 @@ class ModelRegistry:
         for since, number in earlier:
             if number == version:  # or a copy that is half done could show it as superseded
                 self.storage.delete(name, f"live-{version}-since-{since}")
-
-    def _history_after(
-        self,
-        model: "Model",
-        serving: "Model | None",
-        name: str,
-        version: int,
-        order: list[int],
-        force: bool,
-    ) -> list[int]:
-        """What `promoted` holds once this version is live, if it may go live."""
-        changes = serving.schema.differences(model.schema) if serving else []
-        if serving and changes and not force:
-            raise InputError(
-                f"{name}:{version} is stored but was not made live, because it would break "
-                f"callers of version {serving.version}: {'; '.join(changes)}. "
-                f"To go ahead, run `asamblea promote {name} {version} --force`"
-            )
-        # Earlier versions remain fallbacks only if both schemas accept the same requests.
-        alike = serving and not changes and not model.schema.differences(serving.schema)
-        earlier = [number for number in reversed(order) if alike and number < version]
-        return [*earlier, version]
 
     def _first_loadable(self, name: str, versions: list[int]) -> "Model | None":
         for version in versions:

@@ -1,7 +1,7 @@
 """Where a registry keeps its files: in a folder, or in an object store.
 
-Both hold NAME/FILE. A reader never sees a partial file. Failures are `OSError`s, and an absent
-file is a `FileNotFoundError`.
+Both hold NAME/FILE, and have the same methods, which `Folder` describes. A reader never sees a
+partial file. Failures are `OSError`s, and an absent file is a `FileNotFoundError`.
 """
 
 import errno
@@ -12,7 +12,6 @@ import secrets
 import sys
 import tempfile
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
@@ -35,62 +34,11 @@ _ABANDONED_SECONDS = 24 * 3600  # an unfinished file this old was left by a kill
 _LOCK_SECONDS = 60  # a lock is held for a few small requests, so an older one was abandoned
 
 
-class Storage(ABC):
-    location: Path | str
-
-    @abstractmethod
-    def prepare(self) -> None:
-        """Make the folder, or find the bucket."""
-
-    @abstractmethod
-    def folders(self) -> list[str]: ...
-
-    @abstractmethod
-    def files(self, name: str) -> list[str]: ...
-
-    @abstractmethod
-    def path(self, name: str, file: str) -> Path | str: ...
-
-    @abstractmethod
-    def stamp(self, name: str, file: str) -> Hashable:
-        """A value that changes when the file is completed or replaced."""
-
-    @abstractmethod
-    def read(self, name: str, file: str) -> bytes:
-        """A small file's bytes."""
-
-    @abstractmethod
-    def fetch(self, name: str, file: str) -> Content: ...
-
-    @abstractmethod
-    def write(self, name: str, file: str, content: bytes) -> None:
-        """Write a small file, in place of any that is there."""
-
-    @abstractmethod
-    def draft(self, name: str) -> AbstractContextManager[BufferedRandom]:
-        """A temporary file for `publish`. It is always removed afterwards."""
-
-    @abstractmethod
-    def publish(self, draft: BufferedRandom, name: str, file: str) -> None:
-        """Store a draft under a new name, or raise `FileExistsError`."""
-
-    @abstractmethod
-    def delete(self, name: str, file: str) -> None: ...
-
-    @abstractmethod
-    def lock(self, name: str) -> AbstractContextManager[None]:
-        """Keep out the other writers of this name, on any machine. Readers take no lock."""
-
-    def one_listing(self) -> AbstractContextManager[None]:
-        """Within this block, storage that is slow to list may answer from a single listing."""
-        return nullcontext()
-
-
 def is_url(location: str | Path) -> bool:
     return _URL.fullmatch(str(location)) is not None
 
 
-def open_storage(location: str | Path) -> Storage:
+def open_storage(location: str | Path) -> "Folder | Bucket":
     """The storage at a path or URL. Nothing is read yet."""
     if (url := _URL.fullmatch(str(location))) is None:
         return Folder(Path(location))
@@ -114,13 +62,12 @@ def _allocate(size: int) -> Content:
     return mmap.mmap(-1, max(size, 1))  # a map cannot be empty
 
 
-class Folder(Storage):
-    location: Path
-
+class Folder:
     def __init__(self, location: Path) -> None:
         self.location = location
 
     def prepare(self) -> None:
+        """Make the folder, or find the bucket."""
         self.location.mkdir(parents=True, exist_ok=True)
 
     def folders(self) -> list[str]:
@@ -136,16 +83,19 @@ class Folder(Storage):
         return self.location / name / file
 
     def stamp(self, name: str, file: str) -> Hashable:
+        """A value that changes when the file is completed or replaced."""
         status = self.path(name, file).stat()
         return status.st_size, status.st_mtime_ns
 
     def read(self, name: str, file: str) -> bytes:
+        """A small file's bytes."""
         return self.path(name, file).read_bytes()
 
     def fetch(self, name: str, file: str) -> Content:
         return read_file(self.path(name, file))
 
     def write(self, name: str, file: str, content: bytes) -> None:
+        """Write a small file, in place of any that is there."""
         with self.draft(name) as draft:
             draft.write(content)
             written = _flushed(draft)
@@ -154,6 +104,7 @@ class Folder(Storage):
 
     @contextmanager
     def draft(self, name: str) -> Iterator[BufferedRandom]:
+        """A temporary file for `publish`. It is always removed afterwards."""
         path = self.path(name, f".{secrets.token_hex(8)}.draft")
         path.parent.mkdir(parents=True, exist_ok=True)
         for old in path.parent.glob(".*.draft"):
@@ -167,6 +118,7 @@ class Folder(Storage):
             path.unlink(missing_ok=True)
 
     def publish(self, draft: BufferedRandom, name: str, file: str) -> None:
+        """Store a draft under a new name, or raise `FileExistsError`."""
         os.link(_flushed(draft), self.path(name, file))  # unlike a rename, it never replaces
 
     def delete(self, name: str, file: str) -> None:
@@ -174,6 +126,7 @@ class Folder(Storage):
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
+        """Keep out the other writers of this name, on any machine. Readers take no lock."""
         path = self.path(name, ".lock")
         with path.open("ab") as file:  # NFS locks only a file that is open for writing
             with suppress(PermissionError):
@@ -184,6 +137,10 @@ class Folder(Storage):
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
+    def one_listing(self) -> AbstractContextManager[None]:
+        """Within this block, storage that is slow to list may answer from a single listing."""
+        return nullcontext()
+
 
 def _flushed(file: BufferedRandom) -> Path:
     """Have the bytes on disk before the file gets its name, in case the power fails."""
@@ -192,10 +149,8 @@ def _flushed(file: BufferedRandom) -> Path:
     return Path(file.name)
 
 
-class Bucket(Storage):
+class Bucket:
     """S3, Google Cloud Storage or Azure. Credentials and the endpoint come from the environment."""
-
-    location: str
 
     def __init__(self, location: str) -> None:
         self.location = location

@@ -4,10 +4,7 @@ Kernels check no bounds, so every node is validated here. Probes, a few invented
 stored with their answers, then show that this machine computes what the training machine did.
 """
 
-from typing import Any
-
 import numpy as np
-from pydantic import BaseModel
 
 from ..arrays import Array, Floats
 from ..conformal import Conformal
@@ -16,32 +13,10 @@ from ..engine.planner import Plan
 from ..ensemble import Ensemble
 from ..errors import ArtifactError, InputError
 from ..evaluation.metrics import METRICS
-from ..evaluation.results import Report
 from ..schema.schema import Schema
 
 _PROBES = 4
 _TOLERANCE = 1e-6  # processors with and without fused multiply-add round differently
-
-
-class _Options(BaseModel):
-    group: str | None = None
-    weight: str | None = None
-
-
-class _Provenance(BaseModel):
-    """The part of the provenance that the runtime reads. Other keys may hold anything."""
-
-    options: _Options = _Options()
-
-
-def check_report(report: dict[str, Any]) -> dict[str, Any]:
-    Report.model_validate(report)
-    return report
-
-
-def check_provenance(provenance: dict[str, Any]) -> dict[str, Any]:
-    _Provenance.model_validate(provenance)
-    return provenance
 
 
 def check_structure(schema: Schema, ensemble: Ensemble) -> None:
