@@ -7,8 +7,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection as Pipe
 from typing import Any
 
 Labels = tuple[tuple[str, str], ...]
@@ -52,35 +50,9 @@ class Totals:
             del versions[next(iter(versions))]
         return series
 
-    def serve(self, worker: Pipe) -> threading.Thread:
-        """Answer a worker until it ends. Each has a thread, so a frozen one delays no other."""
-
-        def answer() -> None:
-            with suppress(EOFError, OSError):
-                while True:
-                    counted, wants_totals = worker.recv()
-                    totals = self.exchange(counted, wants_totals)
-                    if wants_totals:
-                        worker.send(totals)
-
-        thread = threading.Thread(target=answer, name="totals", daemon=True)
-        thread.start()
-        return thread
-
 
 def _forget_expired(series: _Series) -> _Series:
     now = time.time()
     for key in [key for key in series if key[2][-1][0] == EXPIRES and float(key[2][-1][1]) < now]:
         del series[key]
     return series
-
-
-def exchange_through(supervisor: Pipe, counted: list[Sample], wants_totals: bool) -> list[Sample]:
-    """A worker's side of `Totals.serve`."""
-    if not wants_totals:
-        with suppress(OSError):  # the supervisor has died, and this worker is about to end
-            supervisor.send((counted, False))
-        return []
-    supervisor.send((counted, True))
-    totals: list[Sample] = supervisor.recv()
-    return totals

@@ -9,12 +9,9 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from multiprocessing.connection import Connection as Pipe
+from contextlib import suppress
 from multiprocessing.connection import wait
-from multiprocessing.process import BaseProcess
 from threading import Thread
-from types import FrameType
 
 from ...errors import AsambleaError
 from ..settings import Settings
@@ -35,20 +32,44 @@ _RETRY_SECONDS = 2  # between attempts, when a replacement fails to start
 _EXIT_SECONDS = 2  # for a worker to end after its last request, before it is killed
 
 
-@dataclass
 class _Worker:
-    process: BaseProcess
-    pipe: Pipe
-    totals: Pipe
-    counting: Thread
-    ready: bool = False
+    """A worker's process, and a thread that answers it, so that a frozen one delays no other."""
+
+    def __init__(
+        self, settings: Settings, listener: socket.socket, totals: Totals, others: list["_Worker"]
+    ) -> None:
+        self.ready = False
+        self.failure: AsambleaError | None = None  # why it could not start
+        self.pipe, theirs = multiprocessing.Pipe()
+        inherited = [worker.pipe for worker in (self, *others)]
+        self.process = _PROCESSES.Process(target=work, args=(settings, listener, theirs, inherited))
+        self.process.start()
+        theirs.close()
+        self.listening = Thread(target=self._listen, args=[totals], name="worker", daemon=True)
+        self.listening.start()
+
+    def _listen(self, totals: Totals) -> None:
+        with suppress(EOFError, OSError):
+            while not self.failure:
+                match self.pipe.recv():
+                    case counted, True:
+                        self.pipe.send(totals.exchange(counted, True))
+                    case counted, False:
+                        totals.exchange(counted, False)
+                    case failure:
+                        self.ready, self.failure = failure is None, failure
+
+    def end(self, deadline: float) -> None:
+        self.process.join(max(0.0, deadline - time.monotonic()))
+        self.process.kill()
+        self.process.join()
+        self.listening.join(_EXIT_SECONDS)
+        self.pipe.close()
 
 
 class Supervisor:
     def __init__(self, settings: Settings, listener: socket.socket, count: int) -> None:
-        self._settings = settings
-        self._listener = listener
-        self._count = count
+        self._settings, self._listener, self._count = settings, listener, count
         self._workers: list[_Worker] = []
         self._totals = Totals()
         self._serving = False
@@ -58,11 +79,10 @@ class Supervisor:
     def run(self, on_ready: Callable[[], None]) -> None:
         """Return after SIGTERM or SIGINT. Raise if the first workers cannot start."""
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._note_signal)
+            signal.signal(number, lambda number, _: self._signals.append(number))
         gc.freeze()  # or each worker's collector would write to, and so copy, the shared pages
         try:
             while not self._signals:
-                self._start_missing()
                 self._watch()
                 if not self._serving and sum(w.ready for w in self._workers) == self._count:
                     self._serving = True
@@ -70,37 +90,23 @@ class Supervisor:
         finally:
             self._stop()
 
-    def _note_signal(self, number: int, frame: FrameType | None) -> None:
-        self._signals.append(number)
-
-    def _start_missing(self) -> None:
-        while len(self._workers) < self._count and time.monotonic() >= self._next_start:
-            ours, theirs = multiprocessing.Pipe()
-            our_totals, their_totals = multiprocessing.Pipe()
-            inherited = [ours, our_totals]
-            for worker in self._workers:
-                inherited += [worker.pipe, worker.totals]
-            arguments = self._settings, self._listener, theirs, their_totals, inherited
-            process = _PROCESSES.Process(target=_worker_main, args=arguments)
-            process.start()
-            theirs.close()
-            their_totals.close()
-            counting = self._totals.serve(our_totals)
-            self._workers.append(_Worker(process, ours, our_totals, counting))
-
     def _watch(self) -> None:
-        wait([worker.pipe for worker in self._workers], _TICK_SECONDS)
-        for worker in list(self._workers):
-            failure = _receive_status(worker) if worker.pipe.poll() else None
-            if failure or not worker.process.is_alive():
-                self._remove(worker, failure)
+        """Start the workers that are missing, wait a moment, and remove those that have ended."""
+        workers = self._workers
+        while len(workers) < self._count and time.monotonic() >= self._next_start:
+            workers.append(_Worker(self._settings, self._listener, self._totals, workers))
+        wait([worker.process.sentinel for worker in workers], _TICK_SECONDS)
+        for worker in list(workers):
+            if worker.failure or not worker.process.is_alive():
+                self._remove(worker)
 
-    def _remove(self, worker: _Worker, failure: str | None) -> None:
-        _end(worker, time.monotonic() + _EXIT_SECONDS)
+    def _remove(self, worker: _Worker) -> None:
+        worker.end(time.monotonic() + _EXIT_SECONDS)
         self._workers.remove(worker)
         if self._signals:
             return
-        cause = failure or f"worker {worker.process.pid} ended with code {worker.process.exitcode}"
+        ended = f"worker {worker.process.pid} ended with code {worker.process.exitcode}"
+        cause = str(worker.failure or ended)
         if not worker.ready:
             if not self._serving:
                 raise AsambleaError(cause)
@@ -124,35 +130,4 @@ class Supervisor:
                 break
             wait([worker.process.sentinel for worker in living], _TICK_SECONDS)
         for worker in self._workers:
-            _end(worker, deadline)
-
-
-def _worker_main(
-    settings: Settings, listener: socket.socket, pipe: Pipe, totals: Pipe, inherited: list[Pipe]
-) -> None:
-    """Drop what belongs to the supervisor. Until uvicorn takes the signals, they end a worker."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
-    for end in inherited:
-        end.close()  # a worker learns of the supervisor's death when the last copy closes
-    work(settings, listener, pipe, totals)
-
-
-def _receive_status(worker: _Worker) -> str | None:
-    """Take a worker's message, and return the cause if it could not start."""
-    try:
-        failure = worker.pipe.recv()
-    except EOFError:
-        worker.process.join(_TICK_SECONDS)
-        return None
-    worker.ready = failure is None
-    return None if worker.ready else str(failure)
-
-
-def _end(worker: _Worker, deadline: float) -> None:
-    worker.process.join(max(0.0, deadline - time.monotonic()))
-    worker.process.kill()
-    worker.process.join()
-    worker.counting.join(_EXIT_SECONDS)
-    worker.pipe.close()
-    worker.totals.close()
+            worker.end(deadline)

@@ -2,13 +2,15 @@
 
 import asyncio
 import ctypes
+import os
 import platform
 import resource
 import signal
 import socket
+import threading
 import time
 from contextlib import suppress
-from functools import partial
+from multiprocessing import parent_process
 from multiprocessing.connection import Connection as Pipe
 from types import FrameType
 
@@ -18,7 +20,7 @@ from ...errors import AsambleaError
 from .. import logs
 from ..app import create_app
 from ..settings import MIB, Settings
-from ..totals import exchange_through
+from ..totals import Sample
 from .http_protocol import GuardedProtocol, ShortcutProtocol
 
 # From malloc.h.
@@ -31,15 +33,23 @@ _SPARE_FILES = 128
 HURRIED_SECONDS = 1
 
 
-def work(settings: Settings, listener: socket.socket, supervisor: Pipe, totals: Pipe) -> None:
-    """Serve until told to stop. The supervisor is sent None when ready, or what prevented it."""
+def work(settings: Settings, listener: socket.socket, pipe: Pipe, inherited: list[Pipe]) -> None:
+    """Serve until told to stop.
+
+    The supervisor is sent None when the worker is ready, or the error that prevented it, and the
+    arguments of each `Totals.exchange`.
+    """
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)  # until uvicorn takes them, they end the worker
+    for end in inherited:
+        end.close()  # or this pipe would stay open after the supervisor's death
     _keep_freed_buffers()
     _allow_connections()
     with logs.writing():
         try:
-            _Server(settings, supervisor, totals).run([listener])
+            _Server(settings, pipe).run([listener])
         except AsambleaError as error:
-            supervisor.send(error)
+            pipe.send(error)
 
 
 def _allow_connections() -> None:
@@ -60,11 +70,11 @@ def _keep_freed_buffers() -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, supervisor: Pipe, totals: Pipe) -> None:
+    def __init__(self, settings: Settings, pipe: Pipe) -> None:
         self._settings = settings
-        self._supervisor = supervisor
+        self._pipe, self._using_pipe = pipe, threading.Lock()
         self._grace_seconds = settings.grace_seconds
-        self._app = create_app(settings, partial(exchange_through, totals))
+        self._app = create_app(settings, self._exchange)
         config = uvicorn.Config(
             self._app,
             http=ShortcutProtocol if settings.shortcut else GuardedProtocol,
@@ -87,10 +97,17 @@ class _Server(uvicorn.Server):
             await super().startup(sockets)
         except OSError as error:  # another server bound the port too, and listened first
             raise self._settings.address_error(error) from error
-        self._supervisor.send(None)
+        with self._using_pipe:
+            self._pipe.send(None)
+
+    def _exchange(self, counted: list[Sample], wants_totals: bool) -> list[Sample]:
+        with self._using_pipe:
+            with suppress(OSError):  # the supervisor has died, and this worker is about to end
+                self._pipe.send((counted, wants_totals))
+            return self._pipe.recv() if wants_totals else []
 
     async def on_tick(self, counter: int) -> bool:
-        if self._supervisor.poll():  # the supervisor never writes, so this means that it died
+        if (supervisor := parent_process()) and supervisor.pid != os.getppid():  # it has died
             self._hurry()
         return await super().on_tick(counter)
 
