@@ -114,7 +114,7 @@ def check_same_positive(
         return
     directions = former.provenance["options"].get("monotone", {})
     stale = [f"--monotone {name}" for name in directions if name not in (given["monotone"] or {})]
-    if former.ensemble.objective.threshold and not (given["threshold"] or given["cost_ratio"]):
+    if former.ensemble.objective.threshold and given["threshold"] is given["cost_ratio"] is None:
         stale.append("--threshold or --cost-ratio")
     if stale:
         raise InputError(

@@ -31,6 +31,10 @@ def _plain(label: Any) -> Any:
 # What `like` does not carry over: these concern one file or one machine, or are in the recipe.
 _OF_ONE_RUN = {"members", "rule", "artifacts", "name", "jobs", "dask", "progress"}
 _OF_ONE_FILE = {"sheet", "date_order", "decimal", "encoding", "separator", "no_header"}
+# An empty value ends one of these that was inherited.
+_ENDABLE = {"group", "time", "weight", "metric", "quantile", "threshold", "cost_ratio", "latency"}
+# Each pair is two ways to say one thing, so giving either ends the inherited other.
+_ALTERNATIVES = ({"metric", "quantile"}, {"threshold", "cost_ratio"})
 
 
 class TrainOptions(BaseModel):
@@ -89,28 +93,27 @@ class TrainOptions(BaseModel):
 
 def parse_options(given: Mapping[str, Any], inherited: Mapping[str, Any]) -> TrainOptions:
     """The given options over the inherited ones. Lists of columns and markers add up."""
-    new = _validate({key: value for key, value in given.items() if value is not None})
-    old = _validate(inherited)
-    merged = {
-        "drop": [*(name for name in old.drop if name not in new.keep), *new.drop],
-        "keep": [*(name for name in old.keep if name not in new.drop), *new.keep],
-        "missing": (*old.missing, *new.missing),
-    }
-    fields = {**inherited, **new.model_dump(exclude_unset=True), "types": old.types | new.types}
-    fields["monotone"] = {
-        k: way for k, way in (old.monotone | new.monotone).items() if way != "none"
-    }
+    fields = {key: value for key, value in given.items() if value is not None}
+    fields |= {key: None for key in _ENDABLE if fields.get(key) == ""}
+    new, old = _validate(fields), _validate(inherited)
     if new.quantile and new.metric not in (None, "quantile_loss"):
         raise InputError(
             f"--quantile is judged by quantile_loss, so leave out --metric {new.metric}"
         )
-    if new.quantile or new.metric not in (None, "quantile_loss"):  # either ends the inherited other
-        fields |= {"metric": new.metric, "quantile": new.quantile}
     if new.threshold and new.cost_ratio:
         raise InputError("--cost-ratio sets the threshold, so give it or --threshold, not both")
-    if new.decision_threshold:
-        fields |= {"threshold": new.threshold, "cost_ratio": new.cost_ratio}
-    return _validate(fields | {key: tuple(dict.fromkeys(names)) for key, names in merged.items()})
+    if new.metric == "quantile_loss":
+        fields.setdefault("quantile", old.quantile)
+    ended = {key: None for pair in _ALTERNATIVES if pair & fields.keys() for key in pair}
+    lists = {
+        "drop": [*(name for name in old.drop if name not in new.keep), *new.drop],
+        "keep": [*(name for name in old.keep if name not in new.drop), *new.keep],
+        "missing": (*old.missing, *new.missing),
+    }
+    fields |= {key: tuple(dict.fromkeys(names)) for key, names in lists.items()}
+    directions = old.monotone | new.monotone
+    fields["monotone"] = {name: way for name, way in directions.items() if way != "none"}
+    return _validate({**inherited, **ended, **fields, "types": old.types | new.types})
 
 
 def still_valid(remembered: Mapping[str, Any], table: Table) -> dict[str, Any]:

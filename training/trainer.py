@@ -46,15 +46,15 @@ def train(
     time: str | None = None,
     test: Any = None,
     metric: str | None = None,
-    quantile: float | None = None,
+    quantile: float | Literal[""] | None = None,
     positive: Any = None,
-    threshold: float | None = None,
+    threshold: float | Literal[""] | None = None,
     cost_ratio: float | None = None,
     weight: str | None = None,
     monotone: Mapping[str, str] | None = None,
     balanced: bool | None = None,
     time_limit: float | None = None,
-    latency: float | None = None,
+    latency: float | Literal[""] | None = None,
     sheet: str | None = None,
     date_order: DateOrder | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -70,7 +70,8 @@ def train(
 ) -> Model:
     """Train an ensemble on a table, and score it on held-out rows.
 
-    An option that is None has the value that it had in `like`, or else its default.
+    An option that is None has the value that it had in `like`, or else its default. "" ends an
+    inherited `group`, `time`, `weight`, `metric`, `quantile`, `threshold` or `latency`.
 
     Args:
         data: The table: a path, a data frame, a dict of columns, or "example:digits" or
@@ -154,7 +155,7 @@ def train_since(
     inherited = still_valid(former.provenance["options"], table) if former else {}
     if plan and recipe is not None:  # an inherited recipe's overrides are among those options
         inherited = parse_options(plan.columns.model_dump(), inherited).to_remember()
-    carried = _inherited_splitting(live, table, parse_options(given, inherited)) if live else {}
+    carried = _inherited_splitting(live, table, given, inherited) if live else {}
     options = parse_options(given, inherited | carried)
     prepared = _prepare(table, target, options, live)
     prepared.notes.extend(
@@ -227,11 +228,12 @@ def _live_model(options: TrainOptions) -> Model | None:
     return None
 
 
-def _inherited_splitting(live: Model, table: Table, options: TrainOptions) -> dict[str, str]:
+def _inherited_splitting(live: Model, table: Table, *settled: Mapping[str, Any]) -> dict[str, str]:
     """The live version's --group and --time. Without them, the new version's score could leak."""
     earlier = live.provenance.get("options", {})
-    unset = [key for key in ("group", "time") if getattr(options, key) is None and earlier.get(key)]
-    return {key: earlier[key] for key in unset if match_names([earlier[key]], table.names)[0]}
+    unset = [key for key in ("group", "time") if all(one.get(key) is None for one in settled)]
+    names = {key: earlier[key] for key in unset if earlier.get(key)}
+    return {key: name for key, name in names.items() if match_names([name], table.names)[0]}
 
 
 def _workers(

@@ -61,10 +61,10 @@ def _parse_pairs(_: click.Context, option: click.Option, pairs: tuple[str, ...])
     metavar="NAME",
     help="Train for this, such as roc_auc, log_loss, mae or poisson_deviance.",
 )
-@click.option("--quantile", metavar="Q", type=float, help="Predict this quantile, such as 0.9.")
+@click.option("--quantile", metavar="Q", help="Predict this quantile, such as 0.9.")
 @click.option("--positive", metavar="LABEL", help="The class looked for.  [default: the rarer]")
-@click.option("--threshold", metavar="P", type=float, help="Predict it from this probability up.")
-@click.option("--cost-ratio", metavar="R", type=float, help="Missing it costs R false alarms.")
+@click.option("--threshold", metavar="P", help="Predict it from this probability up.")
+@click.option("--cost-ratio", metavar="R", help="Missing it costs R false alarms.")
 @click.option("--weight", metavar="COL", help="How many times each row counts.")
 @click.option(
     "--monotone",
@@ -77,7 +77,7 @@ def _parse_pairs(_: click.Context, option: click.Option, pairs: tuple[str, ...])
 @click.option("--like", metavar="MODEL", help="Reuse a model's name, recipe, schema and options.")
 @click.option("--promote", is_flag=True, help="Make the new version live.")
 @click.option("--time-limit", metavar="SECONDS", type=float, help="For auto.  [default: 60]")
-@click.option("--latency", metavar="MS", type=float, help="Prune to answer a row in this time.")
+@click.option("--latency", metavar="MS", help="Prune to answer a row in this time.")
 @click.option("--jobs", type=int, help="Members fitted at a time.  [default: one a core]")
 @click.option("--dask", metavar="ADDRESS", help="Fit the members on this Dask cluster.")
 @file_options
@@ -88,6 +88,7 @@ def command(
     """Train an ensemble on a table, score it and store it.
 
     DATA is a CSV, Parquet, Excel or JSON Lines file, or example:digits or example:diabetes.
+    An empty value, as in --threshold '', ends an option that was inherited.
     """
     started = time.monotonic()  # before the imports, which count against --time-limit
     from ...artifact.registry import ModelRegistry, check_name, name_from, parse_reference
