@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from ... import rules
 from ...arrays import Floats, Ints
-from ...engine import Program
+from ...engine import Program, concat, run
 from ...ensemble import Ensemble, Member, Rule
 from ...evaluation.metrics import row_losses
 from ..data.splits import Split, derive_seed, enough_splits, set_aside, splits, subsample
@@ -96,24 +96,24 @@ def assemble(
     )
 
 
-def _scores(data: TrainingSet, held_out: Sequence[_Fold]) -> Floats:
-    """The members' scores side by side, for the held-out rows of each fold in turn."""
-    return np.vstack(
-        [
-            np.hstack(Program([m.scores for m in members], len(data.categories))(data.matrix[test]))
-            for members, test in held_out
-        ]
-    )
+def _scored_rows(data: TrainingSet, held_out: Sequence[_Fold]) -> TrainingSet:
+    """Each fold's held-out rows in turn, with the members' scores as their features."""
+    scores = [
+        run(concat(*(member.scores for member in members)), data.matrix[test])
+        for members, test in held_out
+    ]
+    return data.part(np.concatenate([test for _, test in held_out]), np.vstack(scores))
 
 
 def _fit_second(recipe: Recipe, data: TrainingSet, held_out: Sequence[_Fold], seed: int) -> Member:
-    rows = np.concatenate([test for _, test in held_out])
-    stacked = data.part(rows, _scores(data, held_out))
+    stacked = _scored_rows(data, held_out)
     if data.monotone:
         # Each member keeps the constraints, so a second model does if it rises with their scores.
         rising = (-1, 1) if data.classes else (1,)
         stacked = replace(stacked, monotone=rising * len(held_out[0][0]))
-    second = fit_ensemble(recipe, stacked, np.arange(len(rows)), seed, "Fitting the second model")
+    second = fit_ensemble(
+        recipe, stacked, np.arange(len(stacked)), seed, "Fitting the second model"
+    )
     if len(second.members) == 1 and not recipe.stack:
         return second.members[0]
     return second.as_member("second", "ensemble")
@@ -121,10 +121,8 @@ def _fit_second(recipe: Recipe, data: TrainingSet, held_out: Sequence[_Fold], se
 
 def _learn_weights_greedily(data: TrainingSet, held_out: Sequence[_Fold]) -> Floats:
     """For any other loss: again and again, add the member that most improves the average."""
-    held, values = (
-        data.part(np.concatenate([test for _, test in held_out])),
-        _scores(data, held_out).T,
-    )
+    held = _scored_rows(data, held_out)
+    values = held.matrix.T
     counts = np.zeros(len(values))
     for size in range(1, _GREEDY_STEPS + 1):
         losses = row_losses((counts @ values + values) / size, held.targets, data.objective)

@@ -2,8 +2,8 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from joblib import parallel_config
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ...errors import InputError
 from ..data.training_set import TrainingSet
-from .parallel import dispatching, ignore_solver_warnings
+from .parallel import bind_remotely, ignore_solver_warnings
 
 try:
     import distributed
@@ -38,20 +38,11 @@ class _TrainingSetPlugin(distributed.WorkerPlugin):
         self._limits.restore_original_limits()
 
 
-@dataclass(frozen=True)
-class _Remote:
-    """A task on a worker. With `table`, it reads the worker's own copy."""
-
-    function: Callable[[Any, Any], Any]
-    table: str | None
-
-    def __call__(self, shared: Any, item: Any) -> Any:
-        if self.table:
-            plugin = distributed.get_worker().plugins[self.table]
-            assert isinstance(plugin, _TrainingSetPlugin)
-            shared = plugin.data
-        with parallel_config("sequential"):  # or a forest would send its trees back to the cluster
-            return self.function(shared, item)
+def _run_on_worker(function: Callable[..., Any], shared: Any, plugin: str | None, item: Any) -> Any:
+    """With the name of a `plugin`, the worker's own copy of the table is the shared argument."""
+    plugins: Any = distributed.get_worker().plugins
+    with parallel_config("sequential"):  # or a forest would send its trees back to the cluster
+        return function(plugins[plugin].data if plugin else shared, item)
 
 
 @contextmanager
@@ -59,34 +50,25 @@ def connected(address: str, data: TrainingSet) -> Iterator[None]:
     """Within this, `run_tasks` runs on the cluster whose scheduler has that address."""
     name = f"asamblea-{uuid.uuid4().hex}"
 
-    def dispatch(function: Callable[[Any, Any], Any], shared: Any) -> tuple[_Remote, Any]:
-        return (
-            (_Remote(function, name), None) if shared is data else (_Remote(function, None), shared)
-        )
+    def bind(function: Callable[..., Any], shared: Any) -> Callable[..., Any]:
+        sent = (None, name) if shared is data else (shared, None)
+        return partial(_run_on_worker, function, *sent)
 
-    with _connect(address) as client:
-        try:
-            try:
-                client.register_plugin(_TrainingSetPlugin(data), name=name)
-            except (ImportError, AttributeError) as error:
-                raise InputError(
-                    f"the Dask cluster at {address} needs this release of asamblea: {error}"
-                ) from error
-            with parallel_config("dask", client=client), dispatching(dispatch):
-                yield
-        finally:
-            client.unregister_worker_plugin(name)
-
-
-@contextmanager
-def _connect(address: str) -> Iterator[Any]:
     try:
         client: Any = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address!r}: {error}") from error
-    with client:
+    with client, ExitStack() as cleanup:
         try:
             client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+            cleanup.callback(client.unregister_worker_plugin, name)
+            client.register_plugin(_TrainingSetPlugin(data), name=name)
         except TimeoutError as error:
             raise InputError(f"the Dask cluster at {address} has no worker") from error
-        yield client
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"the Dask cluster at {address} needs this release of asamblea: {error}"
+            ) from error
+        cleanup.callback(bind_remotely.reset, bind_remotely.set(bind))
+        with parallel_config("dask", client=client):
+            yield

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
@@ -23,12 +24,12 @@ from ..estimators import mlp
 _Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_Dispatch = Callable[[Callable[[Any, Any], Any], Any], tuple[Callable[[Any, Any], Any], Any]]
 
 _LONG_SECONDS = 600
 _SETTLING_SECONDS = 20
 _shows_progress = ContextVar("shows_progress", default=False)
-_dispatch: ContextVar[_Dispatch | None] = ContextVar("dispatch", default=None)
+bind_remotely: ContextVar[Callable[..., Any] | None] = ContextVar("bind_remotely", default=None)
+"""On a cluster, this replaces `partial` in binding a task's function to its shared argument."""
 
 _IDLE_SECONDS = 20
 # Under this time limit, starting processes would cost more than they save.
@@ -56,16 +57,6 @@ def ignore_solver_warnings() -> None:
     warnings.filterwarnings("ignore", "The number of unique classes")
 
 
-@contextmanager
-def dispatching(dispatch: _Dispatch) -> Iterator[None]:
-    """Lets a backend replace each task's function and shared argument by what it sends."""
-    token = _dispatch.set(dispatch)
-    try:
-        yield
-    finally:
-        _dispatch.reset(token)
-
-
 def run_tasks(
     function: Callable[[_Shared, _Item], _Result],
     shared: _Shared,
@@ -78,13 +69,12 @@ def run_tasks(
     Threads are the default, since scikit-learn's solvers release the GIL; a joblib backend
     that the caller has chosen takes their place.
     """
-    if dispatch := _dispatch.get():
-        function, shared = dispatch(function, shared)
+    remote = bind_remotely.get()
+    task = delayed((remote or partial)(function, shared))
     # Pass the number explicitly: when `prefer` picks the backend, joblib ignores its config.
     jobs = effective_n_jobs(None)
-    jobs = None if dispatch else min(jobs, most or jobs)
-    parallel = Parallel(jobs, prefer="threads", return_as="generator")
-    pending = parallel(delayed(function)(shared, item) for item in items)
+    jobs = None if remote else min(jobs, most or jobs)
+    pending = Parallel(jobs, prefer="threads", return_as="generator")(map(task, items))
     hidden = not (_shows_progress.get() and sys.stderr.isatty())
     results: list[_Result] = []
     started, warned = time.monotonic(), False

@@ -15,15 +15,13 @@ from ...evaluation.metrics import Sample, headline_metric
 from ..calibration.intervals import calibrate
 from ..data.training_set import TrainingSet
 from ..recipe import MemberSpec, Recipe
-from .cross_validation import Trained, fit_and_score, score_by_folds
+from .cross_validation import Trained, fit_and_score
 
 _Timer = Callable[[Ensemble, Floats], float]
 
 _TIMED_ROWS = 41
 # Each round aims a little under the limit, since time falls more slowly than the member count.
 _AIM = 0.9
-# Out of bag only a third of the members answer a row, which is unfair to a small bag.
-_FEW_MEMBERS = 30
 
 
 def milliseconds(ensemble: Ensemble, matrix: Floats) -> float:
@@ -43,11 +41,7 @@ def summed(members: Sequence[Member], data: TrainingSet) -> Ensemble:
 
 
 def prune(
-    whole: Trained,
-    data: TrainingSet,
-    limit: float,
-    seed: int,
-    timer: _Timer = milliseconds,
+    whole: Trained, data: TrainingSet, limit: float, seed: int, timer: _Timer = milliseconds
 ) -> Trained:
     """Shrinks the recipe, then fits and scores it anew, so its report and rules are its own."""
     trained = whole
@@ -55,8 +49,7 @@ def prune(
         smaller = _shrink(trained, data, taken, _AIM * limit, timer)
         if smaller == trained.recipe:
             raise too_slow(limit, taken)
-        few = sum(spec.count for spec in smaller.members) < _FEW_MEMBERS
-        trained = (score_by_folds if few else fit_and_score)(smaller, data, seed)
+        trained = fit_and_score(smaller, data, seed)
     note = latency_note(limit, taken, len(trained.ensemble.members))
     if trained is not whole:
         note += cost_note(len(whole.ensemble.members), *_on_shared_rows(whole, trained, data, seed))
