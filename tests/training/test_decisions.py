@@ -196,12 +196,12 @@ def test_a_threshold_or_direction_is_not_inherited_by_the_other_class():
 
 @pytest.mark.parametrize("option", ["threshold", "cost_ratio"])
 def test_an_empty_value_ends_an_inherited_decision(costly, tmp_path, option):
-    assert train(loans(500), like=costly, **{option: ""}).decision["threshold"] is None
+    assert train(loans(500), like=costly, **{option: ""}).findings.held_out().threshold is None
     costly.save(tmp_path, "loans")
     loans(500).to_csv(path := tmp_path / "loans.csv", index=False)
     command = ["train", str(path), "--like", "loans", "--artifacts", str(tmp_path)]
     assert CliRunner().invoke(main, [*command, f"--{option.replace('_', '-')}", ""]).exit_code == 0
-    assert train(path, like="loans:2", artifacts=tmp_path).decision["threshold"] is None
+    assert train(path, like="loans:2", artifacts=tmp_path).findings.held_out().threshold is None
 
 
 def test_like_carries_the_decision_and_a_promotion_tells_of_a_change(costly, tmp_path):
