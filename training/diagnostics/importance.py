@@ -15,6 +15,8 @@ from ...rules import apply_additive
 from ..data.splits import subsample
 from ..data.training_set import TrainingSet
 from ..fit.cross_validation import ImportanceSample
+from ..fit.preprocessing import tree_slots
+from .shuffled_trees import is_one_tree, shuffle_through_trees
 
 # How many shuffled rows are answered for each column: as many as fit in this much engine time, so
 # that the report stays a small part of a run. A row is shuffled again only when there is no other.
@@ -38,34 +40,30 @@ def measure_importance(
     `rule` is the served one, which turns scores into probabilities. `asked` is the metric that
     the user named, if any.
     """
-    slots: dict[str, list[int]] = {}
-    for slot, name in enumerate(data.names):
-        slots.setdefault(name, []).append(slot)
-    if not samples or len(slots) > _MOST_COLUMNS:
+    names = list(dict.fromkeys(data.names))
+    if not samples or len(names) > _MOST_COLUMNS:
         return []
-    program = _program(samples[0])
-    cost = program.cost + _NANOSECONDS_A_NUMBER * (program.width + program.widths[0])
-    size = int(np.clip(_NANOSECONDS / (cost * len(slots)), *_ANSWERS))
-    size = min(size, _MOST_SCORES // (len(slots) * max(data.classes, 1)) + _ANSWERS[0])
+    owners = np.array([names.index(name) for name in data.names])
+    size = _affordable_answers(data, samples[0], len(names))
     repeats = int(np.clip(size // sum(len(sample.rows) for sample in samples), 1, _MOST_REPEATS))
     rng = np.random.default_rng(seed)
-    predictions, scored = [], []
+    parts, scored = [], []
     for sample in samples:
         picked = subsample(np.arange(len(sample.rows)), size // len(samples), seed)
-        predictions.append(
-            _predict_shuffled(data, sample, picked, list(slots.values()), repeats, rng)
-        )
         scored.append(sample.rows[picked])
-    rows = np.concatenate(scored)
-    metric = _metric(data, rule, asked)
-    means = []
-    for shuffles in np.concatenate(predictions, axis=2):
-        scored_rows = [data.sample(answers_from(scores, rule), rows) for scores in shuffles]
-        if not (each := [*filter(None, map(metric.measure, scored_rows))]):
+        part = _predict_shuffled(data, sample, np.tile(picked, repeats), owners, rng)
+        parts.append(part.reshape(len(part), repeats, len(picked), -1))
+    rows, scores = np.concatenate(scored), np.concatenate(parts, axis=2)
+    answers = answers_from(scores.reshape(-1, scores.shape[-1]), rule)
+
+    metric, means = _metric(data, rule, asked), []
+    for shuffles in np.arange(len(answers.scores)).reshape(scores.shape[:-1]):
+        judged = [data.sample(answers.part(places), rows) for places in shuffles]
+        if not (each := [*filter(None, map(metric.measure, judged))]):
             return []
         influence = np.mean([one.influence for one in each], axis=0)
         means.append(Estimate(float(np.mean([one.value for one in each])), influence))
-    sampling = Sampling.of(scored_rows[0].weights, data.groups[rows])
+    sampling = Sampling.of(judged[0].weights, data.groups[rows])
     falls = [means[0] - shuffled for shuffled in means[1:]]
     found = [
         Importance(
@@ -74,7 +72,7 @@ def measure_importance(
             sd=sampling.standard_error(fall),
             metric=metric.name,
         )
-        for name, fall in zip(slots, falls, strict=True)
+        for name, fall in zip(names, falls, strict=True)
     ]
     return sorted(found, key=lambda entry: -entry.mean)
 
@@ -90,29 +88,49 @@ def _metric(data: TrainingSet, rule: Rule, asked: str | None) -> Metric:
     return METRICS["log_loss" if data.classes > 2 and rule.probabilities else "roc_auc"]
 
 
+def _affordable_answers(data: TrainingSet, sample: ImportanceSample, columns: int) -> int:
+    most = min(_ANSWERS[1], _MOST_SCORES // (columns * max(data.classes, 1)) + _ANSWERS[0])
+    if _is_bag_of_trees(data, sample):
+        return most
+    program = _program(sample)
+    cost = program.cost + _NANOSECONDS_A_NUMBER * (program.width + program.widths[0])
+    return int(np.clip(_NANOSECONDS / (cost * columns), _ANSWERS[0], most))
+
+
 def _predict_shuffled(
     data: TrainingSet,
     sample: ImportanceSample,
     picked: Ints,
-    columns: list[list[int]],
-    repeats: int,
+    owners: Ints,
     rng: np.random.Generator,
 ) -> Floats:
-    """Scores, column × repeat × row × class or 1. The first entry is for the rows as they are."""
-    ensemble, rows, program = sample.ensemble, sample.rows[picked], _program(sample)
-    weights = np.ones((len(rows), 1))
-    if sample.unseen is not None:
-        weights = sample.unseen[picked] * np.asarray(ensemble.rule().weights)
+    """Scores, (1 + column) × row × class or 1. The first entry is for the rows as they are.
+
+    `owners` has the column of each slot.
+    """
+    rule, matrix = sample.ensemble.rule(), data.matrix[sample.rows[picked]]
     # Values come from the whole table: a period or a few groups may hardly vary in a column.
-    donors = data.matrix[rng.integers(len(data), size=(repeats, len(rows)))]
-    matrix, predictions = data.matrix[rows], []
-    for slots in [[], *columns]:
-        shuffled = np.tile(matrix, (repeats, 1, 1))
-        shuffled[:, :, slots] = donors[:, :, slots]
-        [outputs] = program(shuffled.reshape(-1, ensemble.width))
-        scores = apply_additive(outputs.reshape(repeats, *weights.shape, -1), weights)
-        predictions.append(scores)
-    return np.array(predictions, np.float64)
+    donors = data.matrix[rng.integers(len(data), size=len(picked))]
+    weights = np.ones((len(picked), 1))
+    if sample.unseen is not None:
+        if rule.addends and _is_bag_of_trees(data, sample):
+            inputs = owners[tree_slots(data)]
+            return shuffle_through_trees(
+                rule.addends, sample.unseen[picked], matrix, donors, inputs
+            )
+        weights = sample.unseen[picked] * np.asarray(rule.weights)
+    program, scores = _program(sample), []
+    for column in range(-1, owners.max() + 1):
+        [outputs] = program(np.where(owners == column, donors, matrix))
+        scores.append(apply_additive(outputs.reshape(*weights.shape, -1), weights))
+    return np.array(scores)
+
+
+def _is_bag_of_trees(data: TrainingSet, sample: ImportanceSample) -> bool:
+    """Whether the rule is a plain mean of trees, each input of which comes from one slot."""
+    rule = sample.ensemble.rule()
+    plain = sample.unseen is not None and rule.name in ("sum", "mean") and not data.texts
+    return plain and all(map(is_one_tree, rule.addends or ()))
 
 
 def _program(sample: ImportanceSample) -> Program:

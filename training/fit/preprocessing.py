@@ -68,6 +68,12 @@ def preprocess(
     return _Inputs(concat(*parts), np.hstack(blocks))
 
 
+def tree_slots(data: TrainingSet) -> Ints:
+    """The slot behind each input of a tree, in a table without text."""
+    counts = np.array(data.categories)
+    return np.lexsort((counts > 0, counts > FEW_CATEGORIES))
+
+
 def centre_and_spread(values: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Means and deviations along the rows. A column that is constant but for rounding gets 1."""
     centre = np.average(values, axis=0, weights=weights)
