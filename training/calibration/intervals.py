@@ -31,7 +31,7 @@ from ...evaluation.metrics import RulePredictions, best_shift, row_emphasis, row
 from ...rules import apply_additive
 from ..data.splits import Split, forward_splits, number_groups
 from ..data.training_set import TrainingSet
-from ..fit.members import draw_counts, fit_members, plan_members
+from ..fit.members import fit_members, out_of_bag, plan_members
 from ..fit.preprocessing import centre_and_spread
 from ..recipe import MemberSpec
 from .probabilities import fit_calibration
@@ -214,7 +214,7 @@ def _fit_difficulty(
     tasks = plan_members([spec], data, np.arange(rows), seed)
     trees = [member.scores for member in fit_members(data, tasks, "Fitting interval widths")]
 
-    unseen = np.column_stack([draw_counts(data, task) == 0 for task in tasks])
+    unseen = out_of_bag(data, tasks, slice(None))
     [by_tree] = Program([concat(*trees)], width + 1)(inputs)
     expected = np.nan_to_num(apply_additive(by_tree[:, :, None], unseen)[:, 0], nan=1.0)
     mixed = 1 + _TREE_SHARES[:, None] * (expected - 1)

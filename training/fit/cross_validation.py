@@ -22,7 +22,7 @@ from ..data.splits import (
 from ..data.training_set import TrainingSet
 from ..recipe import Recipe
 from .combiners import assemble, fit_ensemble
-from .members import FitTask, draw_counts, fit_members, plan_members
+from .members import FitTask, fit_members, out_of_bag, plan_members
 
 _OUTER_FOLDS = 5
 # A score's interval is narrow enough on this many rows, and each further fold is a whole fit.
@@ -88,7 +88,7 @@ def _out_of_bag(
 ) -> Trained | None:
     """None if the members that left a row out are too few to stand for the whole bag."""
     rows = _rows_to_score(ensemble, data, np.arange(len(data)), seed)
-    unseen = np.column_stack([draw_counts(data, task)[rows] == 0 for task in tasks])
+    unseen = out_of_bag(data, tasks, rows)
     if not unseen.any():
         return None
     held_out = predict_held_out(ensemble, data, rows, unseen)

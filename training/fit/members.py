@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -37,45 +38,34 @@ _SMALL_CELLS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
-class _RowPool:
-    """The rows that a member may draw from."""
-
-    rows: Ints
-    groups: Ints
-    """Those rows' groups, numbered from 0."""
-    seed: int
-
-
-@dataclass(frozen=True, eq=False)
 class FitTask:
     """One member to fit."""
 
     spec: MemberSpec
     id: str
     seed: int
-    pool: _RowPool
+    shared_seed: int
+    """It cuts `rows` to size alike for all members that are not bagged."""
+    rows: Ints
+    """The rows that it may draw from."""
+    groups: Ints
+    """Those rows' groups, numbered from 0."""
 
 
 def plan_members(
     specs: Sequence[MemberSpec], data: TrainingSet, rows: Ints, seed: int
 ) -> list[FitTask]:
     """A task for each member of these entries, to be fitted on some of `rows`."""
-
-    def pool_of(part: Ints) -> _RowPool:
-        return _RowPool(part, number_groups(data, part), derive_seed(seed, "sample"))
-
-    whole = [pool_of(rows)]
-    folded = {
-        count: [pool_of(part) for part, _ in splits(data, rows, count, derive_seed(seed, "folds"))]
-        for count in {spec.count for spec in specs if spec.sample == "folds"}
-    }
-    tasks = []
+    tasks, shared_seed, whole = [], derive_seed(seed, "sample"), number_groups(data, rows)
     for spec in specs:
+        pools = [(rows, whole)]
+        if spec.sample == "folds":
+            folds = splits(data, rows, spec.count, derive_seed(seed, "folds"))
+            pools = [(part, number_groups(data, part)) for part, _ in folds]
         # A tiny table can have fewer folds than members; they are then used in turn.
-        pools = folded[spec.count] if spec.sample == "folds" else whole
-        for number, id_ in enumerate(member_ids(spec)):
+        for number, (id_, pool) in enumerate(zip(member_ids(spec), cycle(pools))):
             own_seed = derive_seed(seed, str(spec.name), number)
-            tasks.append(FitTask(spec, id_, own_seed, pools[number % len(pools)]))
+            tasks.append(FitTask(spec, id_, own_seed, shared_seed, *pool))
     return tasks
 
 
@@ -93,7 +83,7 @@ def max_parallel_fits(data: TrainingSet, tasks: Sequence[FitTask]) -> int:
     if data.matrix.size < _SMALL_CELLS and all(task.spec.kind == "tree" for task in tasks):
         return 1
     rows = [
-        min(len(task.pool.rows), task.spec.row_limit or len(data))
+        min(len(task.rows), task.spec.row_limit or len(data))
         for task in tasks
         if KINDS[task.spec.kind].view == "tree"
     ]
@@ -217,11 +207,16 @@ def _constraints(data: TrainingSet, params: Mapping[str, Any], width: int) -> di
     return {"monotonic_cst": numbers + [0] * (width - len(numbers))}
 
 
-def draw_counts(data: TrainingSet, task: FitTask) -> Ints:
-    """How often a bagged member draws each row of its sample. Rows at 0 are out of its bag."""
+def out_of_bag(data: TrainingSet, tasks: Sequence[FitTask], rows: Ints | slice) -> Bools:
+    """Row by member: whether that bagged member did not draw the row."""
+    return np.column_stack([_draw_counts(data, task)[rows] == 0 for task in tasks])
+
+
+def _draw_counts(data: TrainingSet, task: FitTask) -> Ints:
+    """How often a bagged member draws each of its rows."""
     # A sample of weighted classes is cut to size class by class, after the draw.
     limit = None if _resamples_classes(data) else task.spec.row_limit
-    return bootstrap(task.pool.groups, limit, task.seed)
+    return bootstrap(task.groups, limit, task.seed)
 
 
 def _resamples_classes(data: TrainingSet) -> bool:
@@ -233,9 +228,9 @@ def _draw(
     data: TrainingSet, task: FitTask, kind: MemberKind
 ) -> tuple[Ints, Floats | None, Floats | None]:
     """The member's rows, how often the bootstrap drew each, and their weights. None is all ones."""
-    bagged, limit, pool = task.spec.sample == "bootstrap", task.spec.row_limit, task.pool.rows
-    seed = derive_seed(task.seed, "cut") if bagged else task.pool.seed
-    counts = draw_counts(data, task) if bagged else np.ones(len(pool), np.int64)
+    bagged, limit, pool = task.spec.sample == "bootstrap", task.spec.row_limit, task.rows
+    seed = derive_seed(task.seed, "cut") if bagged else task.shared_seed
+    counts = _draw_counts(data, task) if bagged else np.ones(len(pool), np.int64)
     kept, weights = np.flatnonzero(counts), data.weights_of(pool)
     too_many = limit is not None and len(kept) > limit
     if (
@@ -259,11 +254,7 @@ def _draw(
     if weights is not None and not kind.takes_weights:
         # Past twice the size, leave light rows out: more copies of heavy rows would add nothing.
         size = min(max(round(float(counts @ weights)), len(rows)), 2 * int(counts.sum()))
-        return (
-            np.repeat(rows, resample(counts * weights, min(size, limit or size), seed)),
-            None,
-            None,
-        )
+        counts, weights = resample(counts * weights, min(size, limit or size), seed), None
     if task.spec.repeat_rows or not kind.takes_weights:
         repeated = None if weights is None else np.repeat(weights, counts)
         return np.repeat(rows, counts), None, repeated
