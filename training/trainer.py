@@ -183,7 +183,8 @@ def train_since(
         # The threshold is on calibrated probabilities, so no earlier step may apply it.
         objective = replace(ensemble.objective, threshold=options.decision_threshold)
         ensemble, held_out = replace(ensemble, objective=objective), held_out.decided(objective)
-        ensemble.predict(training_set.matrix[:0])  # refuses a threshold without probabilities
+        if objective.threshold:
+            ensemble.predict(training_set.matrix[:0])  # refuses a rule without probabilities
         trained = replace(trained, ensemble=ensemble, held_out=held_out)
         report = compile_report(trained, training_set, prepared, test_set, options)
     provenance = {

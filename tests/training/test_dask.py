@@ -83,6 +83,13 @@ def test_a_worker_killed_midway_changes_nothing(cluster):
     assert same_model(remote, train(TABLE, "y", recipe=recipe))
 
 
+def test_a_cluster_of_one_thread_gives_the_same_model():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as alone:
+        remote = train(TABLE, "y", recipe=MIXED_STACK, dask=alone.scheduler_address)
+    assert same_model(remote, train(TABLE, "y", recipe=MIXED_STACK))
+
+
 def test_an_address_without_a_scheduler_is_named(monkeypatch):
     monkeypatch.setattr(ours, "_WAIT_SECONDS", 0.2)
     with socket.socket() as unused:
