@@ -1,6 +1,5 @@
 """An ensemble: members, and the rules that combine them. It answers on encoded matrices."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,14 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .arrays import Array, Bools, Floats, Ints
+from .answers import agreement, apply_threshold, best_classes, class_indices, finite, spread
+from .arrays import Array, Bools, Floats
 from .conformal import Conformal
 from .engine import Node, Program, chain, concat, link, run
-from .errors import ArtifactError, InputError
-from .jit import jit
+from .errors import InputError
 from .objective import Objective
 
 Output = Literal["probability", "margin", "share", "value"]
+_Run = Callable[[Floats], list[Floats]]
 
 _ROUNDING = 1e-6  # far more than rounding can move a probability
 
@@ -60,6 +60,11 @@ class Rule:
             return chain(inputs, self.calibration)
         return self.scores if self.output in ("probability", "share") else None
 
+    @cached_property
+    def all_addends(self) -> Node | None:
+        """The addends side by side. None for shares, which follow from the votes."""
+        return concat(*self.addends) if self.addends and self.output != "share" else None
+
 
 @dataclass(frozen=True, slots=True)
 class PredictOptions:
@@ -103,10 +108,14 @@ class Ensemble:
     rules: Mapping[str, Rule]
     default: str
     objective: Objective = field(default_factory=Objective)
+    _programs: dict[tuple[bytes, ...], Program] = field(default_factory=dict, init=False)
+    # The programs of `predict` and `predict_proba` by rule name, which is a quicker lookup.
+    _plain: dict[str | None, tuple[Rule, _Run]] = field(default_factory=dict, init=False)
+    _probable: dict[str | None, _Run] = field(default_factory=dict, init=False)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The fields, without the cached programs."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy builds its own programs."""
+        return Ensemble, tuple(getattr(self, name) for name in self.__match_args__)
 
     @cached_property
     def votes(self) -> Node:
@@ -120,20 +129,6 @@ class Ensemble:
     def cost(self) -> float:
         """Roughly the nanoseconds that one row's prediction takes."""
         return self.program(self._nodes(self.rule(), PREDICT)).cost
-
-    @cached_property
-    def _programs(self) -> dict[tuple[bytes, ...], Program]:
-        return {}
-
-    @cached_property
-    def _plain(self) -> dict[str | None, tuple[Rule, Callable[[Floats], list[Floats]]]]:
-        """Each rule's program for plain predictions, by name: a quicker lookup than `program`."""
-        return {}
-
-    @cached_property
-    def _probable(self) -> dict[str | None, Callable[[Floats], list[Floats]]]:
-        """The same for probabilities."""
-        return {}
 
     @cached_property
     def _doubtful(self) -> dict[str, tuple[float, float]]:
@@ -246,9 +241,9 @@ class Ensemble:
             answer.intervals = rule.conformal.intervals(answer.predictions, hard, options.coverage)
         if votes is not None and self.classes:
             answer.votes = class_indices(votes, self.classes)
-            answer.agreement = _agreement(answer.votes, answer.predictions)
+            answer.agreement = agreement(answer.votes, answer.predictions)
         elif votes is not None:
-            answer.votes, answer.spread = finite(votes), _spread(votes)
+            answer.votes, answer.spread = finite(votes), spread(votes)
         return answer
 
     def _nodes(self, rule: Rule, options: PredictOptions) -> list[Node]:
@@ -266,7 +261,7 @@ class Ensemble:
         if rule.choice is not None:
             finite(outputs[0])
             return class_indices(outputs[1], self.classes)[:, 0]
-        return _highest(outputs[0])
+        return best_classes(outputs[0])
 
     def _needs_probabilities(self, options: PredictOptions) -> bool:
         thresholded = options.threshold is not None or self.objective.threshold is not None
@@ -277,125 +272,10 @@ class Ensemble:
         if options.probabilities and not self.classes:
             raise InputError("a regression model has no probabilities; ask for coverage instead")
         if options.coverage is not None and rule.conformal is None:
-            raise _uncalibrated(
-                f"coverage needs held-out rows, and rule {rule.name!r} was not calibrated on any"
-            )
-        if self._needs_probabilities(options) and rule.probabilities is None:
-            raise _uncalibrated(
-                f"rule {rule.name!r} gives margins, not probabilities: it was not calibrated"
-            )
-
-
-def apply_threshold(probabilities: Floats, objective: Objective) -> Ints:
-    """The positive one of two classes wherever its probability reaches the threshold."""
-    assert objective.threshold is not None
-    chosen = np.empty(len(probabilities), np.int64)
-    _reach(probabilities, objective.positive, float(objective.threshold), chosen)
-    return chosen
-
-
-def _uncalibrated(cause: str) -> InputError:
-    remedy = "or import the model with --test FILE --target COL"
-    return InputError(f"{cause}. Use another rule, or train on more rows", remedy=remedy)
-
-
-def finite(values: Floats) -> Floats:
-    """The same values, or an error that names the first row that overflowed."""
-    if (row := _first_not_finite(values)) >= 0:
-        raise _overflow(row)
-    return values
-
-
-def _highest(scores: Floats) -> Ints:
-    """Each row's best class. Ties go to the lowest."""
-    best = np.empty(len(scores), np.int64)
-    if (row := _argmax(scores, best)) >= 0:
-        raise _overflow(row)
-    return best
-
-
-def class_indices(votes: Floats, classes: int) -> Ints:
-    indices = np.empty(votes.shape, np.int64)
-    if not _convert(votes, classes, indices):
-        finite(votes)
-        raise ArtifactError("this model votes for a class that it does not have")
-    return indices
-
-
-def _agreement(votes: Ints, predictions: Ints) -> Floats:
-    """The share of each row's votes that match its prediction."""
-    shares = np.empty(len(votes))
-    _agree(votes, predictions, shares)
-    return shares
-
-
-def _spread(votes: Floats) -> Floats:
-    """The standard deviation of each row's votes."""
-    deviations = np.empty(len(votes))
-    _deviate(votes, deviations)
-    return deviations
-
-
-def _overflow(row: int) -> InputError:
-    return InputError(
-        "its values are so far from the training data that scores overflow", row=row + 1
-    )
-
-
-# The rest are kernels because one numpy call takes longer than a forest takes to answer a row.
-
-
-@jit
-def _first_not_finite(values: Floats) -> int:
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            if not math.isfinite(values[row, column]):
-                return row
-    return -1
-
-
-@jit
-def _argmax(scores: Floats, best: Ints) -> int:
-    for row in range(len(scores)):
-        top, place, total = -np.inf, 0, 0.0
-        for column in range(scores.shape[1]):
-            score = scores[row, column]
-            place = column if score > top else place
-            top, total = max(top, score), total + score
-        if not math.isfinite(total):
-            return row
-        best[row] = place
-    return -1
-
-
-@jit
-def _reach(probabilities: Floats, positive: int, threshold: float, chosen: Ints) -> None:
-    for row in range(len(chosen)):
-        chosen[row] = positive if probabilities[row, positive] >= threshold else 1 - positive
-
-
-@jit
-def _convert(votes: Floats, classes: int, indices: Ints) -> bool:
-    for row in range(len(votes)):
-        for member in range(votes.shape[1]):
-            if not 0 <= votes[row, member] < classes:
-                return False
-            indices[row, member] = int(votes[row, member])
-    return True
-
-
-@jit
-def _agree(votes: Ints, predictions: Ints, shares: Floats) -> None:
-    for row in range(len(votes)):
-        matches = 0
-        for member in range(votes.shape[1]):
-            matches += votes[row, member] == predictions[row]
-        shares[row] = matches / votes.shape[1]
-
-
-@jit
-def _deviate(votes: Floats, deviations: Floats) -> None:
-    for row in range(len(votes)):
-        deviations[row] = votes[row].std()
-        if not math.isfinite(deviations[row]):  # their squares overflowed
-            deviations[row] = (votes[row] * 2.0**-600).std() * 2.0**600
+            cause = f"coverage needs held-out rows, and rule {rule.name!r} was not calibrated on any"
+        elif self._needs_probabilities(options) and rule.probabilities is None:
+            cause = f"rule {rule.name!r} gives margins, not probabilities: it was not calibrated"
+        else:
+            return
+        remedy = "or import the model with --test FILE --target COL"
+        raise InputError(f"{cause}. Use another rule, or train on more rows", remedy=remedy)

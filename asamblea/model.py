@@ -1,12 +1,12 @@
 """A trained model as users meet it: rows in their own columns, answers in their own labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from warnings import warn
 from weakref import WeakKeyDictionary
 
@@ -36,8 +36,6 @@ from .schema.schema import Schema
 if TYPE_CHECKING:
     from .evaluation.evaluate import ScoredRows
 
-_T = TypeVar("_T")
-
 _LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1024, 65_536
 _SLOW_NANOSECONDS = 250  # for each column; beside a slower model, encoding hardly counts
 # By rule. They are kept outside the model, which has to stay fit for pickling.
@@ -57,31 +55,23 @@ class Model:
     read raises `InputError`, and an unseen category or a value far outside the training range
     gives an `InputWarning`.
 
-    Attributes
-    ----------
-    schema : Schema
-        The columns and the target.
-    ensemble : Ensemble
-        The members, and the rules that combine them.
-    report : dict
-        What training found, such as the held-out scores under "evaluation".
-    provenance : dict
-        The options, data and library versions that made the model.
-    name, version : str and int, or None
-        Set once the model is saved or loaded.
+    Attributes:
+        schema: The columns and the target.
+        ensemble: The members, and the rules that combine them.
+        report: What training found, such as the held-out scores under "evaluation".
+        provenance: The options, data and library versions that made the model.
+        name, version: Set once the model is saved or loaded.
 
-    Examples
-    --------
-    >>> model = asamblea.load("churn")
-    >>> model.predict([{"plan": "basic", "months": 3}])
-    array(['yes'], dtype=object)
+    Example:
+        >>> asamblea.load("churn").predict([{"plan": "basic", "months": 3}])
+        array(['yes'], dtype=object)
     """
 
     schema: Schema
     ensemble: Ensemble
     report: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
-    name: str | None = None  # both are set once the model is saved or loaded
+    name: str | None = None
     version: int | None = None
 
     def __repr__(self) -> str:
@@ -121,29 +111,18 @@ class Model:
         threshold: float | None = None,
         positive: Any = None,
     ) -> Array:
-        """Predict a label or a value for each row.
+        """Predict n labels, of the type that training saw, or n floats for regression.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
-        threshold : float, optional
-            With two classes, the probability from which `positive` is predicted. The default is
-            the model's own or, without one, the likelier class is predicted.
-        positive : label, optional
-            The class that is looked for. The default is the model's own.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            rule: How to combine the members. The default is the model's own rule.
+            threshold: With two classes, the probability from which `positive` is predicted. The
+                default is the model's own or, without one, the likelier class is predicted.
+            positive: The label that is looked for. The default is the model's own.
 
-        Returns
-        -------
-        ndarray of shape (n,)
-            Labels of the type that training saw, or floats for regression.
-
-        Examples
-        --------
-        >>> model.predict(frame, threshold=0.2, positive="yes")
-        array(['yes', 'no'], dtype=object)
+        Example:
+            >>> model.predict(frame, threshold=0.2, positive="yes")
+            array(['yes', 'no'], dtype=object)
         """
         if threshold is not None or positive is not None:
             options = PredictOptions(rule, threshold=threshold, positive=positive)
@@ -154,49 +133,30 @@ class Model:
         return self.schema.target.decode(self._run(rows, predict))
 
     def predict_proba(self, rows: Any, *, rule: str | None = None) -> Floats:
-        """Predict each class's probability.
+        """Predict probabilities of shape (n, classes), in the order of `classes`. Rows sum to 1.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            rule: How to combine the members. The default is the model's own rule.
 
-        Returns
-        -------
-        ndarray of shape (n, classes)
-            The columns are in the order of `classes`, and each row sums to 1.
-
-        Examples
-        --------
-        >>> model.predict_proba(frame)[:, model.classes.index("yes")]
-        array([0.81, 0.07])
+        Example:
+            >>> model.predict_proba(frame)[:, model.classes.index("yes")]
+            array([0.81, 0.07])
         """
         return self._run(rows, lambda matrix: self.ensemble.predict_proba(matrix, rule))
 
     def predict_interval(
         self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
     ) -> Floats:
-        """Predict a range for each row's value. For regression only.
+        """Predict the lower and upper end of each row's value, of shape (n, 2). For regression.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        coverage : float, default 0.9
-            The share of rows for which the answer should hold the truth, between 0 and 1.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            coverage: The share of rows whose interval should hold the truth, between 0 and 1.
+            rule: How to combine the members. The default is the model's own rule.
 
-        Returns
-        -------
-        ndarray of shape (n, 2)
-            The lower and the upper end.
-
-        Examples
-        --------
-        >>> lower, upper = model.predict_interval(frame, coverage=0.8).T
+        Example:
+            >>> lower, upper = model.predict_interval(frame, coverage=0.8).T
         """
         if self.classes:
             raise InputError("a classification model has no intervals; use predict_set")
@@ -205,26 +165,16 @@ class Model:
     def predict_set(
         self, rows: Any, coverage: float = 0.9, *, rule: str | None = None
     ) -> list[list[Any]]:
-        """Predict the labels that each row could have. For classification only.
+        """Predict n lists of the labels that a row could have, in the order of `classes`.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        coverage : float, default 0.9
-            The share of rows for which the answer should hold the truth, between 0 and 1.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            coverage: The share of rows whose list should hold the truth, between 0 and 1.
+            rule: How to combine the members. The default is the model's own rule.
 
-        Returns
-        -------
-        list of n lists
-            The labels of each row, in the order of `classes`.
-
-        Examples
-        --------
-        >>> model.predict_set(frame, coverage=0.95)
-        [['no', 'yes'], ['no']]
+        Example:
+            >>> model.predict_set(frame, coverage=0.95)
+            [['no', 'yes'], ['no']]
         """
         if not (labels := self.classes):
             raise InputError("a regression model has no label sets; use predict_interval")
@@ -232,42 +182,26 @@ class Model:
         return [[labels[index] for index in np.flatnonzero(row)] for row in sets]
 
     def votes(self, rows: Any) -> Array:
-        """Give each member's own prediction.
+        """Give each member's own prediction, of shape (n, members), as in `ensemble.members`.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
+        Args:
+            rows: n rows, in any form that `Model` lists.
 
-        Returns
-        -------
-        ndarray of shape (n, members)
-            Labels or values, with the columns in the order of `ensemble.members`.
-
-        Examples
-        --------
-        >>> model.votes(frame)[0]
-        array(['yes', 'no', 'yes'], dtype=object)
+        Example:
+            >>> model.votes(frame)[0]
+            array(['yes', 'no', 'yes'], dtype=object)
         """
         return self._run(rows, self._field(PredictOptions(votes=True), "votes"))
 
     def scores(self, rows: Any) -> Floats:
-        """Give the numbers behind each member's vote.
+        """Give each member's probabilities, margins or value, of shape (n, members, classes or 1).
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
+        Args:
+            rows: n rows, in any form that `Model` lists.
 
-        Returns
-        -------
-        ndarray of shape (n, members, classes)
-            Probabilities or decision values. For regression, (n, members, 1) predictions.
-
-        Examples
-        --------
-        >>> model.scores(frame).shape
-        (2, 3, 2)
+        Example:
+            >>> model.scores(frame).shape
+            (2, 3, 2)
         """
         return self._run(rows, self._field(PredictOptions(scores=True), "scores"))
 
@@ -276,27 +210,20 @@ class Model:
     ) -> Explanation:
         """Give each column's contribution to each row's answer, as a Shapley value.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
-        label : label, optional
-            The class to explain. The default is the positive one of two, or else the predicted one.
-        top : int, optional
-            Also list this many of each row's strongest `reasons`.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            rule: How to combine the members. The default is the model's own rule.
+            label: The class to explain. The default is the positive one of two, or else the
+                predicted one.
+            top: Also list this many of each row's strongest `reasons`.
 
-        Returns
-        -------
-        Explanation
+        Returns:
             `contributions` of shape (n, features) and `baseline` of shape (n,), which add up to
             `output`. `scale` says what that is, and `method` whether they are exact or sampled.
 
-        Examples
-        --------
-        >>> model.explain(frame, top=1).reasons[0]
-        [{'feature': 'months', 'value': 3, 'contribution': 0.21}]
+        Example:
+            >>> model.explain(frame, top=1).reasons[0]
+            [{'feature': 'months', 'value': 3, 'contribution': 0.21}]
         """
         encoded = self.schema.encode(rows)
         for warning in encoded.warnings:
@@ -329,34 +256,20 @@ class Model:
     ) -> Evaluation:
         """Score the ensemble, each rule and each member against known targets.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists.
-        targets : sequence of length n
-            The right answers. Rows whose target is missing are not scored.
-        rule : str, optional
-            How to combine the members. The default is the model's own rule.
-        threshold : float, optional
-            With two classes, the probability from which `positive` is predicted. The default is
-            the model's own or, without one, the likelier class is predicted.
-        positive : label, optional
-            The class that is looked for. The default is the model's own.
-        weight : str, optional
-            The column of row weights. The default is training's, if the rows have it, and ""
-            counts every row once.
-        by : str, optional
-            A column of the rows. Each of its values, up to 100, is also scored on its own.
+        Args:
+            rows: n rows, in any form that `Model` lists.
+            targets: The n right answers. Rows whose target is missing are not scored.
+            rule, threshold, positive: As in `predict`.
+            weight: The column of row weights. The default is training's, if the rows have it, and
+                "" counts every row once.
+            by: A column of the rows. Each of its values, up to 100, is also scored on its own.
 
-        Returns
-        -------
-        Evaluation
+        Returns:
             The fields of `POST /evaluate`. Warnings about the rows are in its `warnings`.
 
-        Examples
-        --------
-        >>> model.evaluate(frame, frame["churned"]).metrics["accuracy"]
-        0.93
+        Example:
+            >>> model.evaluate(frame, frame["churned"]).metrics["accuracy"]
+            0.93
         """
         encoded, known = self.schema.encode(rows), self.schema.target.encode_for_scoring(targets)
         options = PredictOptions(rule, threshold=threshold, positive=positive)
@@ -408,21 +321,16 @@ class Model:
     def drift(self, rows: Any) -> Drift:
         """Compare rows, and the answers to them, with those of training. It needs no targets.
 
-        Parameters
-        ----------
-        rows : array, list or frame
-            n rows, in any form that `Model` lists. Fewer than 30 never count as drifted.
+        Args:
+            rows: n rows, in any form that `Model` lists. Fewer than 30 never count as drifted.
 
-        Returns
-        -------
-        Drift
+        Returns:
             `drifted` names the features whose change is large and beyond chance. `features` and
             `output` have each distance, and the largest change in words.
 
-        Examples
-        --------
-        >>> model.drift(frame).drifted
-        ['income']
+        Example:
+            >>> model.drift(frame).drifted
+            ['income']
         """
         reference = DriftReference(self.schema, self.ensemble, self.findings)
         counts = self._run(rows, lambda matrix: reference.count(matrix, reference.answer(matrix)))
@@ -446,26 +354,16 @@ class Model:
     def save(
         self, artifacts: str | Path = "artifacts", name: str | None = None, *, promote: bool = False
     ) -> Path | str:
-        """Store the model as the next version of its name.
+        """Store the model as its name's next version, and give the path or URL, for `load`.
 
-        Parameters
-        ----------
-        artifacts : str or Path, default "artifacts"
-            The folder of models, or a URL such as "s3://bucket/models".
-        name : str, optional
-            The default is the name that the model was loaded or saved under.
-        promote : bool, default False
-            Whether to make this version the live one. A first version always is.
+        Args:
+            artifacts: The folder of models, or a URL such as "s3://bucket/models".
+            name: The default is the name that the model was loaded or saved under.
+            promote: Whether to make this version the live one. A first version always is.
 
-        Returns
-        -------
-        Path or str
-            The new file or its URL, which `asamblea.load` takes.
-
-        Examples
-        --------
-        >>> model.save("artifacts", "churn")
-        PosixPath('artifacts/churn/1.joblib')
+        Example:
+            >>> model.save("artifacts", "churn")
+            PosixPath('artifacts/churn/1.joblib')
         """
         from .artifact.registry import ModelRegistry
 
@@ -528,7 +426,7 @@ class Model:
                 [rows],
                 max(size, _LEAST_BLOCK_ROWS),
                 lambda block, _: (block.without_matrix(), compute(block.matrix)),
-                _map_on_threads,
+                parallel_map,
             )
             blocks, answers = zip(*results, strict=True)
             encoded, answer = Encoded.join(blocks), np.concatenate(answers)
@@ -543,20 +441,3 @@ class Model:
     def _encodes_on_threads(self) -> bool:
         """The engine uses threads itself. But for a fast model, encoding is much of the work."""
         return free_threads() > 1 and self.ensemble.cost < _SLOW_NANOSECONDS * self.schema.width
-
-
-def _map_on_threads(work: Callable[[Any], _T], blocks: Iterable[Any]) -> list[_T]:
-    """Like `map`. Of several errors, the earliest block's is raised, whichever came first."""
-    listed = list(blocks)
-    errors: dict[int, InputError] = {}
-
-    def attempt(at: int) -> Any:
-        try:
-            return work(listed[at])
-        except InputError as error:
-            errors[at] = error
-
-    results = parallel_map(attempt, range(len(listed)))
-    if errors:
-        raise errors[min(errors)]
-    return results

@@ -1,7 +1,7 @@
 """The thread pool that large batches run on, and the way to stop long work from outside."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from .errors import InputError
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _in_parallel_map = ContextVar("in_parallel_map", default=False)
 _stop: ContextVar[Event | None] = ContextVar("stop", default=None)
@@ -53,32 +54,38 @@ def free_threads() -> int:
     return 1 if _in_parallel_map.get() else thread_count()
 
 
-def parallel_map(work: Callable[[int], _Result], items: Sequence[int]) -> list[_Result]:
-    """Each item's result. The caller works too, so a busy pool slows it but never blocks it."""
-    pending = iter(items)
+def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """Each item's result, or the error of the earliest item that fails, as with `map`.
+
+    The caller works too, so a busy pool slows it but never blocks it.
+    """
+    pending = enumerate(listed := list(items))
     results: dict[int, _Result] = {}
+    errors: dict[int, Exception] = {}
 
     def drain() -> None:
         token = _in_parallel_map.set(True)
         try:
-            for item in pending:
+            for at, item in pending:
                 checkpoint()
-                results[item] = work(item)
-        except CancelledError:
-            pass  # It is raised again below, once all threads have stopped.
+                results[at] = work(item)
+        except Exception as error:
+            errors[at] = error  # It is raised below, once all threads have stopped.
         finally:
             _in_parallel_map.reset(token)
             for _ in pending:  # After Ctrl-C or an error, the other threads start no more items.
                 pass
 
-    helpers = min(free_threads(), len(items)) - 1
+    helpers = min(free_threads(), len(listed)) - 1
     others = [_pool().submit(copy_context().run, drain) for _ in range(helpers)]
     drain()
     for other in others:
         if not other.cancel():
             other.result()
     checkpoint()
-    return [results[item] for item in items]
+    if errors:
+        raise errors.pop(min(errors))
+    return [results[at] for at in range(len(listed))]
 
 
 @cache
