@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 import polars as pl
+from tqdm import tqdm
 
 from .arrays import Array, Bools
 from .ensemble import Prediction, PredictOptions
@@ -32,13 +33,7 @@ _T = TypeVar("_T")
 # A block is short enough for progress and Ctrl-C, and its answer small enough to hold.
 _BLOCK_NANOSECONDS = 500e6
 _BLOCK_CELLS = 1 << 20
-
-
-@dataclass
-class Summary:
-    rows: int = 0
-    share: float = 0.0  # of the file
-    notes: list[str] = field(default_factory=list)
+_PROGRESS = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 
 
 def score_file(
@@ -46,15 +41,16 @@ def score_file(
     source: str,
     output: Path | None,
     options: PredictOptions | ExplainOptions,
-    *,
     ids: Sequence[str] = (),
     reading: FileOptions | None = None,
-    progress: Callable[[Summary], None] = lambda summary: None,
-) -> Summary:
-    """Write one row of results for each row of the source. No output is standard output."""
+) -> tuple[int, list[str]]:
+    """Write one row of results for each row of the source. Gives their number, and any notes.
+
+    No `output` means standard output. A terminal is shown the progress.
+    """
     if output and output.exists() and Path(source).exists() and output.samefile(source):
         raise InputError(f"The output would overwrite the input, {source}; name another file")
-    render, results = Renderer(output), _Results(model, ids)
+    render, results = Renderer(output), _Results(model)
     if isinstance(options, PredictOptions):
         options = model.resolve(options)
     rows_read, shares_read = [0], [0.0]
@@ -71,24 +67,24 @@ def score_file(
         if isinstance(options, PredictOptions):
             columns = results.predicted(model.ensemble.answer(encoded.matrix, options))
         else:
-            columns = results.explained(
-                model.explain_encoded(encoded.matrix, table, options), options.top or 0
-            )
-        frame = results.frame(table, columns)
+            why = model.explain_encoded(encoded.matrix, table, options)
+            columns = results.explained(why, options.top or 0)
+        copied = {name: _id_column(table.column(name)) for name in map(table.resolve, ids)}
+        if clash := copied.keys() & columns.keys():
+            raise InputError(f"--id {clash.pop()}: the output has a column of that name already")
+        frame = pl.DataFrame(copied | columns)
         return render(frame, table.first_row == 1), table.rows, encoded.without_matrix()
 
-    summary = Summary()
-    seen: list[Encoded] = []
+    done, seen = 0, list[Encoded]()
     blocks: Any = model.schema.map_blocks(tables(), _block_rows(model, options), score, _in_order)
-    with destination(output) as write, closing(blocks):
+    bar = tqdm(total=1.0, bar_format=_PROGRESS, delay=0.5, disable=None, leave=False)
+    with bar, destination(output) as write, closing(blocks):
         for rendered, rows, encoded in blocks:
             write(rendered)
-            seen = [Encoded.join([*seen, encoded])]
-            summary.rows += rows
-            summary.share = float(np.interp(summary.rows, rows_read, shares_read))
-            progress(summary)
-    summary.notes = seen[0].warnings + render.notes()
-    return summary
+            done, seen = done + rows, [Encoded.join([*seen, encoded])]
+            bar.set_description_str(f"{done:,} rows", refresh=False)
+            bar.update(np.interp(done, rows_read, shares_read) - bar.n)
+    return done, seen[0].warnings + render.notes()
 
 
 def _block_rows(model: Model, options: PredictOptions | ExplainOptions) -> int:
@@ -119,11 +115,9 @@ def _in_order(work: Callable[[Any], _T], blocks: Iterable[Any]) -> Iterator[_T]:
 class _Results:
     """Builds the output's columns from predictions whose labels are still class indices."""
 
-    def __init__(self, model: Model, ids: Sequence[str]) -> None:
-        self._ids = list(dict.fromkeys(ids))
-        self._classes = model.schema.target.classes
+    def __init__(self, model: Model) -> None:
+        self._target, self._classes = model.schema.target, model.schema.target.classes
         self._labels = pl.Series(self._classes, strict=False)
-        self._target = model.schema.target
         self._members = [member.id for member in model.ensemble.members]
 
     def predicted(self, answer: Prediction) -> dict[str, pl.Series]:
@@ -165,12 +159,6 @@ class _Results:
             columns[f"contribution_{rank}"] = pl.Series(sizes, dtype=pl.Float64)
         return columns
 
-    def frame(self, table: Table, columns: dict[str, pl.Series]) -> pl.DataFrame:
-        ids = {name: _id_column(table.column(name)) for name in map(table.resolve, self._ids)}
-        if clash := ids.keys() & columns.keys():
-            raise InputError(f"--id {clash.pop()}: the output has a column of that name already")
-        return pl.DataFrame(ids | columns)
-
     def _decoded(self, codes: Array) -> pl.Series:
         return self._labels.gather(pl.Series(codes)) if self._classes else pl.Series(codes)
 
@@ -180,9 +168,8 @@ class _Results:
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
         lists = [[self._classes[at] for at in np.flatnonzero(sets[row])] for row in firsts]
-        return pl.Series(
-            [orjson.dumps(labels).decode() for labels in lists], dtype=pl.String
-        ).gather(codes)
+        texts = [orjson.dumps(labels).decode() for labels in lists]
+        return pl.Series(texts, dtype=pl.String).gather(codes)
 
 
 def _id_column(cells: Cells) -> pl.Series:

@@ -272,7 +272,7 @@ class Ensemble:
         if options.probabilities and not self.classes:
             raise InputError("a regression model has no probabilities; ask for coverage instead")
         if options.coverage is not None and rule.conformal is None:
-            cause = f"coverage needs held-out rows, and rule {rule.name!r} was not calibrated on any"
+            cause = f"coverage needs held-out rows, and rule {rule.name!r} was calibrated on none"
         elif self._needs_probabilities(options) and rule.probabilities is None:
             cause = f"rule {rule.name!r} gives margins, not probabilities: it was not calibrated"
         else:

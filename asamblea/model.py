@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from warnings import warn
 from weakref import WeakKeyDictionary
 
@@ -15,8 +15,12 @@ import numpy as np
 from .arrays import Array, Floats
 from .ensemble import PREDICT, Ensemble, Prediction, PredictOptions
 from .errors import InputError, InputWarning
+from .evaluation.collect import collect_predictions
+from .evaluation.evaluate import evaluate
+from .evaluation.formatting import plural
 from .evaluation.notebook import html_view
 from .evaluation.results import Evaluation, Report, describe_decision
+from .evaluation.verdict import ScoredRows
 from .explain.explainer import Explainer
 from .explain.explanation import ExplainOptions, Explanation
 from .io.dataframes import frame_table
@@ -33,8 +37,7 @@ from .schema.row_identity import (
 )
 from .schema.schema import Schema
 
-if TYPE_CHECKING:
-    from .evaluation.evaluate import ScoredRows
+TRAINED_ON = "The model was trained on this table, so these scores flatter it."
 
 _LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1024, 65_536
 _SLOW_NANOSECONDS = 250  # for each column; beside a slower model, encoding hardly counts
@@ -293,30 +296,34 @@ class Model:
         groups: Array | None = None,
         weights: Floats | None = None,
         segments: Segments | None = None,
-    ) -> "ScoredRows":
+    ) -> ScoredRows:
         """Evaluate on rows and targets that the schema has encoded, with those `warnings`."""
-        from .evaluation.evaluate import evaluate_rows
-
-        held_out = self.findings.evaluation
-        scored = evaluate_rows(
-            self.ensemble,
+        if len(matrix) != len(targets):
+            raise InputError(
+                f"got {plural(len(matrix), 'row')} and {plural(len(targets), 'target')}: "
+                "give one target for each row"
+            )
+        ensemble, options = self.ensemble, self.resolve(options)
+        objective = ensemble.objective_for(options)
+        if objective.metric is None and self.findings.evaluation:
+            objective = replace(objective, metric=self.findings.evaluation.metric)
+        # This refuses what `predict` would, but here `positive` has a use without a threshold.
+        asked = options if options.threshold is not None else replace(options, positive=None)
+        rule = ensemble.answer(matrix[:0], asked).rule
+        collected = collect_predictions(ensemble, matrix, targets, sample_weight=weights)
+        evaluation = evaluate(
+            collected,
+            ensemble,
             self.schema.target,
-            matrix,
-            targets,
-            self.resolve(options),
+            method="supplied rows",
+            rule=rule,
             groups=groups,
-            metric=held_out.metric if held_out else None,
-            sample_weight=weights,
+            objective=objective,
             segments=segments,
         )
-        if fingerprint(matrix, targets) == self.provenance.get("fingerprint"):
-            scored = replace(scored, trained_on=True)
-            warnings = [
-                "The model was trained on this table, so these scores flatter it.",
-                *warnings,
-            ]
-        scored.evaluation.warnings[:0] = warnings
-        return scored
+        trained_on = fingerprint(matrix, targets) == self.provenance.get("fingerprint")
+        evaluation.warnings[:0] = [TRAINED_ON, *warnings] if trained_on else warnings
+        return ScoredRows(evaluation, collected.decided(objective), trained_on)
 
     def drift(self, rows: Any) -> Drift:
         """Compare rows, and the answers to them, with those of training. It needs no targets.

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import artifacts_option, file_options
+from .options import artifacts_option, file_options, positive_option, rule_option, threshold_option
 
 
 @click.command("evaluate")
@@ -14,17 +14,11 @@ from .options import artifacts_option, file_options
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
 @click.option("--target", help="The column of targets.  [default: the model's]")
 @click.option("--group", help="Rows that share this column count as one.  [default: as trained]")
-@click.option(
-    "--weight", metavar="COL", help="Each row's weight in the scores.  [default: as trained]"
-)
+@click.option("--weight", metavar="COL", help="Each row's weight.  [default: as trained]")
 @click.option("--by", metavar="COL", help="Also score each value of this column, up to 100.")
-@click.option("--rule", help="The rule to judge.  [default: the model's]")
-@click.option(
-    "--threshold",
-    type=float,
-    help="Answer --positive from this probability up.  [default: as trained]",
-)
-@click.option("--positive", help="The one of two labels that is looked for.  [default: as trained]")
+@rule_option
+@threshold_option
+@positive_option
 @file_options
 @artifacts_option
 def command(
@@ -44,8 +38,8 @@ def command(
     """Score each MODEL on DATA, and compare later ones with the first."""
     from ..artifact.registry import ModelRegistry
     from ..ensemble import PredictOptions
-    from ..evaluation.compare import compare
     from ..evaluation.formatting import format_difference, format_evaluation
+    from ..evaluation.verdict import compare
     from ..io.files import read_table
     from ..schema.row_identity import group_codes, read_segments
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import artifacts_option, file_options
+from .options import artifacts_option, file_options, html_file
 
 
 @click.command("monitor")
@@ -18,18 +18,9 @@ from .options import artifacts_option, file_options
     type=click.Choice(["hour", "day", "week", "month"], case_sensitive=False),
     help="What dated rows are grouped by.  [default: day]",
 )
-@click.option(
-    "--time",
-    metavar="COL",
-    help="The column of dates.  [default: a log's own, or the model's first date]",
-)
+@click.option("--time", metavar="COL", help="The dates.  [default: a log's, or the model's first]")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE.html",
-    help="Also write a page with charts.",
-)
+@click.option("--output", type=html_file, metavar="FILE.html", help="Also write a page of charts.")
 @file_options
 @artifacts_option
 def command(
@@ -57,8 +48,6 @@ def command(
 
     if id_column and not labels:
         raise click.UsageError("--id names a column of --labels, so give that too")
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise click.BadParameter("name a file that ends in .html", param_hint="--output")
     loaded, id_column = ModelRegistry(artifacts).load(model), id_column or "id"
     schema, log = loaded.schema, find_log(data, loaded.name)
     reading["usual_encoding"] = schema.encoding

@@ -1,6 +1,7 @@
-"""Options that several commands share: the folder of models, and how to read a file."""
+"""Options that several commands share: the models, the decision, and how to read a file."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -14,6 +15,23 @@ artifacts_option = click.option(
     show_default=True,
     help="The folder of trained models, or an s3://, gs:// or az:// URL.",
 )
+rule_option = click.option("--rule", help="How to combine the members.  [default: as trained]")
+threshold_option = click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    help="Of two classes, predict --positive from this probability up.  [default: as trained]",
+)
+positive_option = click.option(
+    "--positive", metavar="LABEL", help="The class that is looked for.  [default: as trained]"
+)
+
+
+def html_file(name: str) -> Path:
+    """The type of an option that names a page to write."""
+    if Path(name).suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("name a file that ends in .html")
+    return Path(name)
+
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .options import artifacts_option, file_options
+from .options import artifacts_option, file_options, positive_option, rule_option, threshold_option
 
 _OUTPUT = click.option(
     "--output",
@@ -19,7 +19,6 @@ _OUTPUT = click.option(
 _IDS = click.option(
     "--id", "ids", metavar="COL", multiple=True, help="A column to copy to the output."
 )
-_RULE = click.option("--rule", help="How to combine the members.  [default: the model's own]")
 
 
 @click.command("predict")
@@ -34,15 +33,9 @@ _RULE = click.option("--rule", help="How to combine the members.  [default: the 
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="Add an interval, or a set of labels, that is right for this share of rows.",
 )
-@_RULE
-@click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1),
-    help="Of two classes, predict --positive from this probability up.  [default: as trained]",
-)
-@click.option(
-    "--positive", metavar="LABEL", help="The class that --threshold is for.  [default: as trained]"
-)
+@rule_option
+@threshold_option
+@positive_option
 @file_options
 @artifacts_option
 def command(**given: Any) -> None:
@@ -64,7 +57,7 @@ def command(**given: Any) -> None:
     help="Write the K strongest reasons, in place of every column's contribution.",
 )
 @click.option("--label", help="The class to explain.  [default: the positive or the predicted one]")
-@_RULE
+@rule_option
 @file_options
 @artifacts_option
 def explain(**given: Any) -> None:
@@ -84,28 +77,17 @@ def _score(
     artifacts: str,
     **asked: Any,
 ) -> None:
-    from tqdm import tqdm
-
     from ..artifact.registry import ModelRegistry
-    from ..batch_scoring import Summary, score_file
+    from ..batch_scoring import score_file
     from ..io.table import FileOptions
 
     loaded = ModelRegistry(artifacts).load(model)
     # Leaving by an exception removes the unfinished output.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
-    with tqdm(total=1.0, bar_format=layout, delay=0.5, disable=None, leave=False) as bar:
-
-        def show(summary: Summary) -> None:
-            bar.set_description_str(f"{summary.rows:,} rows", refresh=False)
-            bar.update(summary.share - bar.n)
-
-        reading = FileOptions(**{f.name: asked.pop(f.name, None) for f in fields(FileOptions)})
-        output = None if str(output) == "-" else output
-        summary = score_file(
-            loaded, data, output, options(**asked), ids=ids, reading=reading, progress=show
-        )
-    for note in summary.notes:
+    reading = FileOptions(**{f.name: asked.pop(f.name, None) for f in fields(FileOptions)})
+    output = None if str(output) == "-" else output
+    rows, notes = score_file(loaded, data, output, options(**asked), ids, reading)
+    for note in notes:
         click.echo(note, err=True)
     if output:
-        click.echo(f"Wrote {summary.rows:,} {results} to {output}", err=True)
+        click.echo(f"Wrote {rows:,} {results} to {output}", err=True)

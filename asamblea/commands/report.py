@@ -4,24 +4,18 @@ from pathlib import Path
 
 import click
 
-from .options import artifacts_option
+from .options import artifacts_option, html_file
 
 
 @click.command("report")
 @click.argument("model")
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The HTML file to write.  [default: NAME-VERSION.html]",
-)
+@click.option("--output", type=html_file, metavar="FILE.html", help="[default: NAME-VERSION.html]")
 @artifacts_option
 def command(model: str, output: Path | None, artifacts: str) -> None:
     """Write a report on MODEL that opens offline."""
     from ..artifact.registry import ModelRegistry
     from ..report.document import render_report
 
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise click.BadParameter("name a file that ends in .html", param_hint="--output")
     loaded = ModelRegistry(artifacts).load(model)
     output = output or Path(f"{loaded.name}-{loaded.version}.html")
     output.write_bytes(render_report(loaded).encode())

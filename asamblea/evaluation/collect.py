@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..answers import apply_threshold, class_indices, finite
 from ..arrays import Array, Bools, Floats, Ints
 from ..engine import Node, chain, concat, leaf_votes, link, run
-from ..ensemble import Ensemble, Member, Rule, apply_threshold, class_indices, finite
+from ..ensemble import Ensemble, Member, Rule
 from ..errors import InputError
 from ..objective import Objective
 from .ensemble_stats import StagedScores, Tally, pair_sums, score_stages, tally
@@ -20,6 +21,10 @@ _ARGMAX = link("argmax")
 _BLOCK_NUMBERS = 1 << 20  # rows × members × classes held at once: 8 MB
 _FEWEST_ROWS = 8
 _KEPT_NUMBERS = 1 << 21  # the most members' scores that one call keeps
+
+# The fields of `HeldOutPredictions` that are put end to end, and those that are added up.
+_BY_ROW = ("rows", "targets", "sample_weight", "kept", "member_scores")
+_SUMMED = ("members", "pairs", "skipped", "excluded")
 
 
 @dataclass(frozen=True)
@@ -59,40 +64,20 @@ class HeldOutPredictions:
 
         Each part must have the same members and rules.
         """
-        rest = iter(parts)
-        whole = next(rest)
-        rows, targets, answers = [whole.rows], [whole.targets], [whole.rules]
-        weights, kept, member_scores = [whole.sample_weight], [whole.kept], [whole.member_scores]
-        for part in rest:  # tallies are added as they come, so that only one is ever kept
-            rows.append(part.rows)
-            targets.append(part.targets)
+        arrays, answers, whole = [], [], None
+        for part in parts:  # tallies are added as they come, so that only one is ever kept
+            arrays.append([getattr(part, name) for name in _BY_ROW])
             answers.append(part.rules)
-            weights.append(part.sample_weight)
-            kept.append(part.kept)
-            member_scores.append(part.member_scores)
-            whole = replace(
-                whole,
-                members=whole.members + part.members,
-                pairs=whole.pairs + part.pairs,
-                staged_scores={
-                    name: sums + part.staged_scores[name]
-                    for name, sums in whole.staged_scores.items()
-                },
-                skipped=whole.skipped + part.skipped,
-                excluded=whole.excluded + part.excluded,
-            )
-        rules = {
-            name: RulePredictions.join([found[name] for found in answers]) for name in whole.rules
-        }
-        return replace(
-            whole,
-            rows=np.concatenate(rows),
-            targets=np.concatenate(targets),
-            rules=rules,
-            sample_weight=np.concatenate(weights),
-            kept=np.concatenate(kept),
-            member_scores=np.concatenate(member_scores),
-        )
+            whole = part if whole is None else whole._with_sums_of(part)
+        assert whole is not None
+        rules = {name: RulePredictions.join([one[name] for one in answers]) for name in whole.rules}
+        joined = map(np.concatenate, zip(*arrays, strict=True))
+        return replace(whole, rules=rules, **dict(zip(_BY_ROW, joined, strict=True)))
+
+    def _with_sums_of(self, other: "HeldOutPredictions") -> "HeldOutPredictions":
+        staged = {name: one + other.staged_scores[name] for name, one in self.staged_scores.items()}
+        sums = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
+        return replace(self, staged_scores=staged, **sums)
 
 
 def collect_predictions(
@@ -126,9 +111,15 @@ def collect_predictions(
         raise InputError("every member saw every row, so none can be scored: add members or rows")
 
     positions = np.arange(len(targets)) if rows is None else rows
-    nodes = _nodes(ensemble, rules, masked=held_out is not None)
-    program = ensemble.program(list(nodes.values()))
-    numbers = len(ensemble.members) * max(ensemble.classes, 1)
+    # One program runs every node, and so shares their work.
+    if held_out is None:
+        vote_node, nodes = ensemble.votes, [node for rule in rules for node in _own_nodes(rule)]
+    else:
+        vote_node, nodes = concat(*map(vote_beside_scores, ensemble.members)), []
+    addend_nodes = [rule.all_addends for rule in rules if rule.all_addends]
+    nodes = list(dict.fromkeys([vote_node, *addend_nodes, *nodes]))
+    program, classes = ensemble.program(nodes), ensemble.classes
+    numbers = len(ensemble.members) * max(classes, 1)
     size, chosen = max(_FEWEST_ROWS, _BLOCK_NUMBERS // numbers), np.flatnonzero(scored)
     kept = np.zeros(len(targets), np.bool_)
     each = len(ensemble.members) if keeps_votes(ensemble) else numbers
@@ -136,16 +127,36 @@ def collect_predictions(
 
     def collect_block(block: Ints) -> HeldOutPredictions:
         outputs = dict(zip(nodes, program(matrix[block]), strict=True))
-        mask = None if held_out is None else held_out[block]
-        labelled_rows = positions[block], targets[block], weights[block]
-        return _collect_block(ensemble, rules, outputs, *labelled_rows, mask, kept[block])
+        _check(outputs, [vote_node, *(rule.choice for rule in rules)], classes, positions[block])
+        votes, known, weight, keep = outputs[vote_node], targets[block], weights[block], kept[block]
+        counted = np.ones(votes.shape, np.bool_) if held_out is None else held_out[block]
+        answers, staged = {}, {}
+        for rule in rules:
+            if _is_additive(rule):
+                addends = outputs[rule.all_addends] if rule.all_addends else None
+                shares = counted * _weights(rule)
+                scores, staged[rule.name] = score_stages(
+                    addends, votes, shares, known, classes, weight
+                )
+            answers[rule.name] = (
+                _own_answers(rule, outputs) if held_out is None else answers_from(scores, rule)
+            )
+        own = np.ascontiguousarray(np.where(counted, votes, np.nan).T)
+        members, pairs = tally(own, known, classes, weight), pair_sums(own, known, classes)
+        # Scores are the terms that a rule adds up or, failing those, the votes as shares.
+        saved = votes[keep][:, :, None]
+        if addend_nodes and not keeps_votes(ensemble):
+            saved = outputs[addend_nodes[0]][keep].reshape(*saved.shape[:2], max(classes, 1))
+        elif classes and not keeps_votes(ensemble):
+            saved = (saved == np.arange(classes)) * 1.0
+        saved[~counted[keep]] = np.nan
+        return HeldOutPredictions(
+            positions[block], known, answers, weight, members, pairs, staged, keep, saved
+        )
 
     collected = HeldOutPredictions.join(
         collect_block(chosen[at : at + size]) for at in range(0, len(chosen), size)
     )
-    if held_out is not None:
-        calibrated = {r.name: answers_from(collected.rules[r.name].scores, r) for r in rules}
-        collected = replace(collected, rules=calibrated)
     skipped = int(np.count_nonzero(~labelled))
     return replace(collected, skipped=skipped, excluded=len(targets) - skipped - len(chosen))
 
@@ -166,111 +177,49 @@ def _weights(rule: Rule) -> Floats:
     return scaled
 
 
-def _nodes(ensemble: Ensemble, rules: list[Rule], *, masked: bool) -> dict[tuple[str, str], Node]:
-    """Every node to run, by rule and part. One program runs them all, and so shares their work."""
-    # Without a mask the rules themselves run, and they need the members' own vote nodes anyway.
-    votes = concat(*map(vote_beside_scores, ensemble.members)) if masked else ensemble.votes
-    nodes: dict[tuple[str, str], Node | None] = {("", "votes"): votes}
-    for rule in rules:
-        if rule.addends is not None and rule.output != "share":  # shares follow from the votes
-            nodes[rule.name, "addends"] = concat(*rule.addends)
-        if not masked:
-            nodes[rule.name, "scores"] = rule.scores
-            nodes[rule.name, "choice"] = rule.choice
-            nodes[rule.name, "calibrated"] = rule.probabilities if rule.calibration else None
-            nodes[rule.name, "difficulty"] = rule.conformal.difficulty if rule.conformal else None
-    return {key: node for key, node in nodes.items() if node is not None}
-
-
-def _collect_block(
-    ensemble: Ensemble,
-    rules: list[Rule],
-    outputs: dict[tuple[str, str], Floats],
-    rows: Ints,
-    targets: Floats,
-    sample_weight: Floats,
-    held_out: Bools | None,
-    kept: Bools,
-) -> HeldOutPredictions:
-    _check(outputs, ensemble.classes, rows)
-    votes, classes = outputs["", "votes"], ensemble.classes
-    counted = np.ones(votes.shape, np.bool_) if held_out is None else held_out
-    answers, staged_scores = {}, {}
-    for rule in rules:
-        parts = {part: output for (name, part), output in outputs.items() if name == rule.name}
-        if _is_additive(rule):
-            addends, shares = parts.get("addends"), counted * _weights(rule)
-            scores, staged_scores[rule.name] = score_stages(
-                addends, votes, shares, targets, classes, sample_weight
-            )
-            parts.setdefault("scores", scores)
-        answer = _answer(rule, parts, classes)
-        if held_out is None:
-            answer = replace(answer, regions=_regions(rule, answer, parts.get("difficulty")))
-        answers[rule.name] = answer
-    own = np.ascontiguousarray(np.where(counted, votes, np.nan).T)
-    members, pairs = tally(own, targets, classes, sample_weight), pair_sums(own, targets, classes)
-    member_scores = _member_scores(outputs, ensemble, kept)
-    member_scores[~counted[kept]] = np.nan
-    return HeldOutPredictions(
-        rows, targets, answers, sample_weight, members, pairs, staged_scores, kept, member_scores
-    )
-
-
-def _member_scores(
-    outputs: dict[tuple[str, str], Floats], ensemble: Ensemble, kept: Bools
-) -> Floats:
-    """Row × member × class or 1: the terms that a rule adds up or, failing those, the votes."""
-    votes, classes = outputs["", "votes"][kept][:, :, None], ensemble.classes
-    if keeps_votes(ensemble):
-        return votes
-    for (_, part), output in outputs.items():
-        if part == "addends":
-            return output[kept].reshape(*votes.shape[:2], max(classes, 1))
-    return (votes == np.arange(classes)) * 1.0 if classes else votes
-
-
-def _check(outputs: dict[tuple[str, str], Floats], classes: int, rows: Ints) -> None:
+def _check(outputs: dict[Node, Floats], votes: list[Node | None], classes: int, rows: Ints) -> None:
     """Refuse overflow and unknown classes, because the kernels do not check their indices."""
     try:
-        for (_, part), output in outputs.items():
-            if classes and part in ("votes", "choice"):
+        for node, output in outputs.items():
+            if classes and node in votes:
                 class_indices(output, classes)
             else:
                 finite(output)
     except InputError as error:
-        if error.row is None:
-            raise
-        raise error.renumbered(int(rows[error.row - 1]) + 1) from None
+        raise error.renumbered(int(rows[error.row - 1]) + 1) if error.row else error from None
 
 
-def _answer(rule: Rule, parts: dict[str, Floats], classes: int) -> RulePredictions:
-    scores = parts["scores"]
-    if not classes:
-        return RulePredictions(scores, scores[:, 0])
-    predictions = parts["choice"][:, 0] if "choice" in parts else scores.argmax(axis=1) * 1.0
-    plain = scores if rule.probabilities is rule.scores else None
-    return RulePredictions(scores, predictions, parts.get("calibrated", plain))
+def _own_nodes(rule: Rule) -> list[Node]:
+    difficulty = rule.conformal and rule.conformal.difficulty
+    return [node for node in (rule.scores, rule.choice, rule.probabilities, difficulty) if node]
+
+
+def _own_answers(rule: Rule, outputs: dict[Node, Floats]) -> RulePredictions:
+    """The rule's answers as they are served, from the outputs of its own nodes."""
+    scores, regions = outputs[rule.scores], dict[float, Array]()
+    predictions = outputs[rule.choice][:, 0] if rule.choice else _predictions(scores, rule)
+    probabilities = outputs[rule.probabilities] if rule.probabilities else None
+    if conformal := rule.conformal:
+        hard = outputs[conformal.difficulty][:, 0] if conformal.difficulty else None
+        for level in filter(conformal.reaches, COVERAGE_LEVELS):
+            if probabilities is None:
+                regions[level] = conformal.intervals(predictions, hard, level)
+            else:
+                regions[level] = conformal.sets(probabilities, level)
+    return RulePredictions(scores, predictions, probabilities, regions)
 
 
 def answers_from(scores: Floats, rule: Rule) -> RulePredictions:
     """What the rule makes of scores that it did not compute itself. The highest score wins."""
-    answer = _answer(rule, {"scores": scores}, 0 if rule.output == "value" else scores.shape[1])
+    predictions = _predictions(scores, rule)
     if rule.calibration is None:
-        return answer
-    inputs = scores if rule.choice is None else np.column_stack([scores, answer.predictions])
-    return replace(answer, probabilities=run(rule.calibration, inputs))
+        return RulePredictions(scores, predictions, scores if rule.probabilities else None)
+    inputs = scores if rule.choice is None else np.column_stack([scores, predictions])
+    return RulePredictions(scores, predictions, run(rule.calibration, inputs))
 
 
-def _regions(rule: Rule, answer: RulePredictions, difficulty: Floats | None) -> dict[float, Array]:
-    conformal = rule.conformal
-    if conformal is None:
-        return {}
-    levels = [level for level in COVERAGE_LEVELS if conformal.reaches(level)]
-    if answer.probabilities is not None:
-        return {level: conformal.sets(answer.probabilities, level) for level in levels}
-    hard = None if difficulty is None else difficulty[:, 0]
-    return {level: conformal.intervals(answer.predictions, hard, level) for level in levels}
+def _predictions(scores: Floats, rule: Rule) -> Floats:
+    return scores[:, 0] if rule.output == "value" else scores.argmax(axis=1) * 1.0
 
 
 def vote_beside_scores(member: Member) -> Node:

@@ -49,7 +49,8 @@ def calibration(sample: Sample) -> list[CalibrationBin] | None:
     if probabilities is None:
         return None
     if sample.classes == 2:
-        stated, happened = probabilities[:, sample.positive], targets == sample.positive
+        positive = sample.objective.positive
+        stated, happened = probabilities[:, positive], targets == positive
     else:
         stated, happened = probabilities.max(axis=1), targets == probabilities.argmax(axis=1)
     place = np.minimum((stated * _BINS).astype(np.int64), _BINS - 1)
@@ -64,10 +65,11 @@ def calibration(sample: Sample) -> list[CalibrationBin] | None:
 
 def curves(sample: Sample) -> list[ThresholdPoint] | None:
     """At up to 101 round thresholds: 0, and evenly spaced quantiles of each class's rows."""
-    probabilities, positive = sample.answers.probabilities, sample.targets == sample.positive
+    probabilities, wanted = sample.answers.probabilities, sample.objective.positive
+    positive = sample.targets == wanted
     if sample.classes != 2 or probabilities is None or positive.all() or not positive.any():
         return None
-    stated = probabilities[:, sample.positive]
+    stated = probabilities[:, wanted]
     quantiles = [np.quantile(stated[rows], _CURVE_LEVELS) for rows in (positive, ~positive)]
     cuts = np.unique([0.0, *(float(f"{cut:.3g}") for cut in np.concatenate(quantiles))])
     cell = 2 * (len(cuts) - np.searchsorted(cuts, stated.clip(0), "right")) + positive
@@ -94,8 +96,7 @@ def curves(sample: Sample) -> list[ThresholdPoint] | None:
 
 
 def residuals(sample: Sample) -> Residuals | None:
-    predictions, weights = sample.answers.predictions, sample.weights
-    errors = sample.targets - predictions
+    predictions, errors, weights = sample.answers.predictions, sample.errors, sample.weights
     if sample.classes or len(errors) < 2 * _FEWEST_IN_BIN or not np.isfinite(errors).all():
         return None
     edges = _round_edges(*np.quantile(errors, [0.01, 0.99]))
@@ -112,15 +113,17 @@ def residuals(sample: Sample) -> Residuals | None:
 
 def coverage(sample: Sample) -> list[Coverage] | None:
     """Rows that calibration gave no region are masked, and do not count."""
-    found, targets = [], sample.targets
-    for level, regions in sorted(sample.answers.regions.items()):
+    found = []
+    for level, masked in sorted(sample.answers.regions.items()):
+        rows = ~np.ma.getmaskarray(masked)[:, 0]
+        regions, targets = np.asarray(masked)[rows], sample.targets[rows]
         if sample.classes:
             inside = regions[np.arange(len(targets)), targets.astype(np.int64)] & (targets >= 0)
             sizes = regions.sum(axis=1)
         else:
             inside = (regions[:, 0] <= targets) & (targets <= regions[:, 1])
             sizes = regions[:, 1] - regions[:, 0]
-        measured, size = (np.ma.average(of, weights=sample.weights) for of in (inside, sizes))
+        measured, size = ratio([inside, sizes] @ sample.weights[rows], sample.weights[rows].sum())
         found.append(Coverage(level=level, measured=measured, size=size))
     return found or None
 

@@ -27,12 +27,6 @@ class Estimate:
     value: float
     influence: Floats
 
-    @classmethod
-    def mean(cls, values: Array, weights: Floats) -> "Estimate":
-        total = weights.sum()
-        value = float((values * weights).sum() / total)
-        return cls(value, (values - value) * weights / total)
-
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)
 

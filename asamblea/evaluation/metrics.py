@@ -14,8 +14,8 @@ import numpy as np
 from ..arrays import Array, Bools, Floats, Ints
 from ..objective import Objective
 from .ensemble_stats import Tally, label_indices, ratio, tally
-from .intervals import Estimate
-from .results import Metrics
+from .intervals import Estimate, Sampling
+from .results import Interval, Metrics
 
 _DOMINANT_SHARE = 0.8
 
@@ -29,10 +29,10 @@ class RulePredictions:
     probabilities: Floats | None = None
     regions: dict[float, Array] = field(default_factory=dict)
 
-    def part(self, rows: Ints) -> "RulePredictions":
+    def part(self, rows: Ints | slice) -> "RulePredictions":
+        """What a metric needs of these rows, which is all but the regions."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
-        regions = {level: region[rows] for level, region in self.regions.items()}
-        return RulePredictions(self.scores[rows], self.predictions[rows], probabilities, regions)
+        return RulePredictions(self.scores[rows], self.predictions[rows], probabilities)
 
     @classmethod
     def join(cls, parts: Sequence["RulePredictions"]) -> "RulePredictions":
@@ -52,17 +52,45 @@ class RulePredictions:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One rule's answers on labelled rows: what a metric is measured on."""
+    """One rule's answers on labelled rows, and their scores, which are measured on first use."""
 
     answers: RulePredictions
     targets: Floats  # values, or class indices with -1 for a label that the model never saw
     classes: int  # 0 for regression
     sample_weight: Floats | None = None  # above zero
     objective: Objective = field(default_factory=Objective)
+    groups: Array | None = None  # rows of one group count as one in intervals
 
     @property
-    def positive(self) -> int:
-        return self.objective.positive
+    def metric(self) -> "Metric":
+        """The headline metric."""
+        return headline_metric(self.objective, self.classes)
+
+    @cached_property
+    def headline(self) -> Estimate | None:
+        return self.metric.measure(self)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate | None]:
+        """One for each metric that is reported, or None where it is undefined."""
+        return {metric.name: metric.measure(self) for metric in _metrics_for(self)}
+
+    @property
+    def metrics(self) -> Metrics:
+        return {name: found.value if found else None for name, found in self.estimates.items()}
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float] | None]:
+        estimates = self.estimates.items()
+        return {name: self.sampling.interval(one, METRICS[name].range) for name, one in estimates}
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.weights, self.groups)
+
+    @cached_property
+    def errors(self) -> Floats:
+        return self.targets - self.answers.predictions
 
     @cached_property
     def weights(self) -> Floats:
@@ -88,18 +116,17 @@ class Sample:
         """ROC AUC and average precision, which share one sort."""
         return _rank_classes(self)
 
-    @cached_property
-    def headline(self) -> Estimate | None:
-        """The estimate of the objective's metric."""
-        return headline_metric(self.objective, self.classes).measure(self)
-
     def part(self, rows: Ints, answers: RulePredictions | None = None) -> "Sample":
         """These rows, with their own answers or with others."""
         answers = answers or self.answers.part(rows)
-        return Sample(answers, self.targets[rows], self.classes, self.weights[rows], self.objective)
+        targets, weights = self.targets[rows], self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(answers, targets, self.classes, weights, self.objective, groups)
 
     def mean(self, values: Array) -> Estimate:
-        return Estimate.mean(values, self.weights)
+        total = self.weights.sum()
+        value = float((values * self.weights).sum() / total)
+        return Estimate(value, (values - value) * self.weights / total)
 
 
 @dataclass(frozen=True)
@@ -129,17 +156,10 @@ class Metric:
         """A difference in this metric, signed so that above zero is better."""
         return difference if self.better == "higher" else -difference
 
-
-@dataclass(frozen=True)
-class Estimates:
-    """An estimate for each metric of the task, or None where `reasons` says why there is none."""
-
-    by_metric: dict[str, Estimate | None]
-    reasons: list[str]
-
-    @property
-    def values(self) -> Metrics:
-        return {name: found.value if found else None for name, found in self.by_metric.items()}
+    def clearly(self, interval: Interval | None) -> str:
+        """The word "better" or "worse" if a difference's interval excludes zero, or else ""."""
+        gains = [self.gain(end or 0) for end in interval or (0, 0)]
+        return "better" if min(gains) > 0 else "worse" if max(gains) < 0 else ""
 
 
 def default_metric(classes: int, shares: Array | None = None) -> Metric:
@@ -176,20 +196,6 @@ def row_emphasis(targets: Floats, objective: Objective) -> Floats:
 def best_shift(errors: Floats, weights: Floats, level: float) -> float:
     """The constant that minimises the quantile loss of these errors: their weighted quantile."""
     return float(np.quantile(errors, level, weights=weights, method="inverted_cdf"))
-
-
-def score(sample: Sample) -> Estimates:
-    estimates: dict[str, Estimate | None] = {}
-    undefined: dict[str, list[str]] = {}
-    for metric in _metrics_for(sample):
-        estimates[metric.name] = metric.measure(sample)
-        if estimates[metric.name] is None:
-            undefined.setdefault(metric.undefined, []).append(metric.name)
-    reasons = [
-        f"{' and '.join(names)} {'are' if names[1:] else 'is'} undefined: {reason}."
-        for reason, names in undefined.items()
-    ]
-    return Estimates(estimates, reasons)
 
 
 def score_tally(tallied: Tally, sample: Sample) -> list[Metrics]:
@@ -272,7 +278,7 @@ def _rank_classes(sample: Sample) -> tuple[Estimate, Estimate] | tuple[None, Non
     """Of the positive class of two, or else the mean of each class against the rest."""
     answers, actual = sample.answers, sample.sums[0, 0]
     scores = answers.scores if answers.probabilities is None else answers.probabilities
-    wanted = [sample.positive] if sample.classes == 2 else range(sample.classes)
+    wanted = [sample.objective.positive] if sample.classes == 2 else range(sample.classes)
     present = [label for label in wanted if actual[label]]
     if not present or np.count_nonzero(actual) < 2:
         return None, None
@@ -317,16 +323,11 @@ def _rank_one_class(scores: Floats, positive: Bools, weights: Floats) -> tuple[F
 
 
 def _mape(sample: Sample) -> Estimate | None:
-    targets = sample.targets
-    return sample.mean(abs(_errors(sample) / targets)) if targets.all() else None
-
-
-def _mae(sample: Sample) -> Estimate:
-    return sample.mean(abs(_errors(sample)))
+    return sample.mean(abs(sample.errors / sample.targets)) if sample.targets.all() else None
 
 
 def _rmse(sample: Sample) -> Estimate:
-    squared = sample.mean(_errors(sample) ** 2)
+    squared = sample.mean(sample.errors**2)
     root = math.sqrt(squared.value)
     return Estimate(root, squared.influence / (2 * root or 1))
 
@@ -340,7 +341,7 @@ def _r2(sample: Sample) -> Estimate | None:
     value, variance = _tallied_r2(sample.sums, sample).item(), sample.variance
     if not math.isfinite(value):
         return None
-    squared = sample.mean(_errors(sample) ** 2)
+    squared = sample.mean(sample.errors**2)
     return Estimate(value, ((1 - value) * variance.influence - squared.influence) / variance.value)
 
 
@@ -352,10 +353,6 @@ def _poisson_deviance(sample: Sample) -> Estimate | None:
     predictions, targets = sample.answers.predictions, sample.targets
     defined = targets.min() >= 0 and predictions.min() > 0
     return sample.mean(row_losses(predictions, targets, sample.objective)) if defined else None
-
-
-def _errors(sample: Sample) -> Floats:
-    return sample.targets - sample.answers.predictions
 
 
 _SHARE, _LOSS = (0.0, 1.0), (0.0, math.inf)
@@ -378,7 +375,8 @@ _TABLE = (
            _mape, lambda sums, _: ratio(sums[:, 3], sums[:, 0]),
            undefined="it divides by the target, and a target is 0"),
     Metric("mae", "MAE", "regression", "lower", _LOSS,
-           _mae, lambda sums, _: ratio(sums[:, 1], sums[:, 0])),
+           lambda sample: sample.mean(abs(sample.errors)),
+           lambda sums, _: ratio(sums[:, 1], sums[:, 0])),
     Metric("rmse", "RMSE", "regression", "lower", _LOSS,
            _rmse, lambda sums, _: np.sqrt(ratio(sums[:, 2], sums[:, 0]))),
     Metric("r2", "R²", "regression", "higher", (-math.inf, 1.0),

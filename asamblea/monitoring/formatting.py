@@ -26,13 +26,13 @@ def findings(history: History) -> list[str]:
                 "As the whole has not drifted, that may be a season or another cycle: each period "
                 "is compared with all of training, not with its like."
             )
-    scores = [f"{figure(history.held_out)} at training"] * (history.held_out is not None)
-    scores += [f"{figure(whole.expected)} expected"] * (whole.expected is not None)
-    scores += [f"{_span(whole.real)} on {plural(whole.labelled, 'labelled row')}"] * bool(
-        whole.real
-    )
-    if scores:
-        lines.append(f"The {metric.title}: {', '.join(scores)}.")
+    scores = [
+        (history.held_out, f"{figure(history.held_out)} at training"),
+        (whole.expected, f"{figure(whole.expected)} expected"),
+        (whole.real, f"{_span(whole.real)} on {plural(whole.labelled, 'labelled row')}"),
+    ]
+    if known := [text for value, text in scores if value is not None]:
+        lines.append(f"The {metric.title}: {', '.join(known)}.")
     if whole.headline and history.headline != history.metric:
         lines.append(f"The {METRICS[history.headline].title}: {_span(whole.headline)}.")
     if whole.changed:
@@ -41,11 +41,9 @@ def findings(history: History) -> list[str]:
             amount = f"in {whole.changed:.2%} of rows"
         lines.append(f"Replayed, {name} differs from the logged answers {amount}.")
     if whole.changed and whole.gain:
-        ends = [metric.gain(end or 0) for end in whole.gain.interval or (0, 0)]
-        unclear = "not clearly better or worse than"
-        word = "better than" if min(ends) > 0 else "worse than" if max(ends) < 0 else unclear
+        word = metric.clearly(whole.gain.interval) or "not clearly better or worse"
         lines.append(
-            f"As far as the labels show, it is {word} those answers: "
+            f"As far as the labels show, it is {word} than those answers: "
             f"the difference in {metric.title} is {_span(whole.gain)}."
         )
     if labels := history.labels:

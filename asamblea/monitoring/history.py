@@ -3,6 +3,7 @@
 Only counts are kept of each period, and the answers to those rows that have a label.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,14 +12,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, Ints
 from ..ensemble import Prediction
 from ..errors import InputError
-from ..evaluation.intervals import Estimate, Sampling
 from ..evaluation.metrics import Metric, RulePredictions, Sample, default_metric, headline_metric
 from ..evaluation.results import Interval, Number
 from ..io.table import Table, match_names
-from ..model import Model
+from ..model import TRAINED_ON, Model
 from ..parallel import free_threads, parallel_map
 from ..schema.column_types import column_type
 from ..schema.columns import Column
@@ -27,7 +27,7 @@ from ..schema.parsing import CellError, show_all
 from ..schema.profile import are_days
 from ..schema.row_identity import fingerprint
 from .drift import ROWS, Drift, DriftReference
-from .sources import ID, PREDICTION, TIME, LateLabels
+from .sources import ID, PREDICTION, TIME, LabelCounts, LateLabels
 
 PeriodLength = Literal["hour", "day", "week", "month"]
 
@@ -50,20 +50,11 @@ class Period(BaseModel):
     drift: Drift
     expected: Number  # from the model's own probabilities
     labelled: int
-    real: Score | None
-    headline: Score | None  # in the model's headline metric
+    real: Score | None = None
+    headline: Score | None = None  # in the model's headline metric
     changed: Number  # the share of logged labels that differ, or the mean difference in value
-    logged: Score | None  # of the answers in the log
-    gain: Score | None  # `real` minus `logged`
-
-
-class LabelCounts(BaseModel):
-    matched: int
-    unmatched: int  # IDs that no row has
-    blank: int  # lines without an ID or a target
-    repeated: int  # lines with an earlier line's ID
-    conflicting: int  # IDs with different targets, which are left out
-    repeated_rows: int  # rows with the ID of an earlier labelled row, which are not scored
+    logged: Score | None = None  # of the answers in the log
+    gain: Score | None = None  # `real` minus `logged`
 
 
 class History(BaseModel):
@@ -92,6 +83,10 @@ class _Tally:
         self.labelled += other.labelled
 
 
+# Some rows' targets, those rows encoded, and their tally for each period.
+_Block = tuple[Floats, Encoded, dict[str, _Tally]]
+
+
 class Monitor:
     """Without `labels`, a table that has the target's column is scored by that."""
 
@@ -110,31 +105,29 @@ class Monitor:
         # The expected score and the logged one are known only from predicted labels.
         plain = self._headline.needs == "predictions"
         self._metric = self._headline if plain else default_metric(self._classes)
-        self._is_log = False
-        self._kept: list[tuple[Floats, Floats]] | None = []
-        self._tallies: dict[str, _Tally] = {}
+        self._tallies: dict[str, _Tally] = defaultdict(_Tally)
 
     def run(self, tables: Iterable[Table]) -> History:
-        whole, tallies, notes = _Tally(), self._tallies, list[Encoded]()
-        schema = None
-        for table in tables:
-            self._is_log = TIME in table.names
-            if schema is None:  # as in any file, the first block settles the decimal mark
-                schema, table = self._model.schema.adapted(table)
-                self._schema = schema
-            size = min(_BLOCK_ROWS, max(_BLOCK_ROWS // 8, -(-len(table) // free_threads())))
-            known = self._targets(table)
-            self._keep_for_fingerprint(table, known)
-            work = partial(self._tally, table, known, size)
-            for encoded, found in parallel_map(work, range(0, len(table), size)):
-                notes = [Encoded.join([*notes, encoded])]
-                for start, tally in found.items():
-                    whole.add(tally)
-                    tallies.setdefault(start, _Tally()).add(tally)
-        if not tallies:
+        model, whole, notes = self._model, _Tally(), list[Encoded]()
+        # The rows with a target are kept for as long as they could be the training table, of
+        # which training may have set some rows aside.
+        kept, room = [], 2 * model.provenance.get("rows", 0)
+        for known, encoded, found in self._blocks(tables):
+            notes = [Encoded.join([*notes, encoded.without_matrix()])]
+            labelled = ~np.isnan(known)
+            if (room := room - labelled.sum()) >= 0 and not self._is_log:
+                kept.append((encoded.matrix[labelled], known[labelled]))
+            for start, tally in found.items():
+                whole.add(tally)
+                self._tallies[start].add(tally)
+        if not notes:
             raise InputError("there are no rows to monitor")
-        tallies.pop("NaT", None)
-        model, labels, held_out = self._model, self._labels, self._model.findings.evaluation
+        warnings = [*self._unseen_labels(whole), *notes[0].warnings]
+        if kept and room >= 0:
+            matrix, targets = map(np.concatenate, zip(*kept, strict=True))
+            if fingerprint(matrix, targets) == model.provenance.get("fingerprint"):
+                warnings.insert(0, TRAINED_ON)
+        held_out, starts = model.findings.evaluation, sorted(self._tallies.keys() - {"NaT"})
         return History(
             model=model.name,
             version=model.version,
@@ -142,36 +135,28 @@ class Monitor:
             headline=self._headline.name,
             held_out=held_out.metrics.get(self._metric.name) if held_out else None,
             whole=self._summarize("all", whole),
-            periods=[self._summarize(start, tallies[start]) for start in sorted(tallies)],
-            labels=labels and _count_labels(labels),
-            warnings=[*self._doubts(whole), *notes[0].warnings],
+            periods=[self._summarize(start, self._tallies[start]) for start in starts],
+            labels=self._labels and self._labels.counts,
+            warnings=warnings,
         )
 
-    def _keep_for_fingerprint(self, table: Table, known: Floats) -> None:
-        """Keep the labelled rows for as long as they could be the training table."""
-        labelled = ~np.isnan(known)
-        if self._kept is None or not labelled.any():
-            return
-        count = labelled.sum() + sum(len(targets) for _, targets in self._kept)
-        # Training may have set some of its table's rows aside.
-        if self._is_log or count > 2 * self._model.provenance.get("rows", 0):
-            self._kept = None
-        else:
-            matrix = self._schema.encode(table, adapt=False).matrix
-            self._kept.append((matrix[labelled], known[labelled]))
+    def _blocks(self, tables: Iterable[Table]) -> Iterator[_Block]:
+        for number, table in enumerate(tables):
+            if not number:  # as in any file, the first block settles the decimal mark
+                self._schema, table = self._model.schema.adapted(table)
+                self._is_log = TIME in table.names
+            size = min(_BLOCK_ROWS, max(_BLOCK_ROWS // 8, -(-len(table) // free_threads())))
+            work = partial(self._tally, table, self._targets(table), size)
+            yield from parallel_map(work, range(0, len(table), size))
 
-    def _doubts(self, whole: _Tally) -> Iterator[str]:
-        """Why the real score may mislead."""
-        model, count = self._model, sum(map(len, whole.labelled))
-        if unseen := model.classes and sum(int((rows[:, 0] < 0).sum()) for rows in whole.labelled):
-            cause = f"are none of the model's labels, {show_all(model.classes or ())}"
-            if unseen == count:
-                raise InputError(f"the targets in {model.schema.target.name!r} {cause}")
+    def _unseen_labels(self, whole: _Tally) -> Iterator[str]:
+        """A warning, or a refusal. Only the end tells which, as any one block may be unusual."""
+        target = self._schema.target
+        if target.classes and (unseen := sum((rows[:, 0] < 0).sum() for rows in whole.labelled)):
+            cause = f"are none of the model's labels, {show_all(target.classes)}"
+            if unseen == sum(map(len, whole.labelled)):
+                raise InputError(f"the targets in {target.name!r} {cause}")
             yield f"Of the targets, {unseen:,} {cause}. They count as errors."
-        if self._kept:
-            matrix, targets = map(np.concatenate, zip(*self._kept, strict=True))
-            if fingerprint(matrix, targets) == model.provenance.get("fingerprint"):
-                yield "The model was trained on this table, so these scores flatter it."
 
     def _targets(self, table: Table) -> Floats:
         """Each row's target, or NaN."""
@@ -187,54 +172,44 @@ class Monitor:
             known = target.encode(table)
         return known
 
-    def _tally(
-        self, table: Table, known: Floats, size: int, first: int
-    ) -> tuple[Encoded, dict[str, _Tally]]:
-        """The notes on `size` rows from `first` on, and their tally for each period."""
-        table, known = table.part(first, first + size), known[first : first + size]
+    def _tally(self, table: Table, targets: Floats, size: int, first: int) -> _Block:
+        table, targets = table.part(first, first + size), targets[first : first + size]
         encoded = self._schema.encode(table, adapt=False)
         starts, firsts, periods = np.unique(self._starts(table), True, True)
         sizes, chances = np.bincount(periods), np.array(list(map(self._chance, starts)))[periods]
-        chances[firsts] = chances[~np.isnan(known)] = 1
-        kept = np.random.default_rng(table.first_row).random(len(table)) < chances
-        matrix, known, periods, weights = (
-            encoded.matrix[kept],
-            known[kept],
-            periods[kept],
-            1 / chances[kept],
-        )
-        answer = self._reference.answer(matrix)
+        chances[firsts] = chances[~np.isnan(targets)] = 1
+        kept = np.flatnonzero(np.random.default_rng(table.first_row).random(len(table)) < chances)
+        matrix, known, periods = encoded.matrix[kept], targets[kept], periods[kept]
+        try:
+            answer, weights = self._reference.answer(matrix), 1 / chances[kept]
+        except InputError as error:
+            if error.row is None:
+                raise
+            raise table.error(int(kept[error.row - 1]), error.feature, error.cause) from None
         counts = self._reference.count(matrix, answer, weights, periods)
         counts[:, ROWS] = sizes
-        logged = self._logged(table) if self._is_log else answer.predictions
-        changes = (
-            logged != answer.predictions if self._classes else abs(logged - answer.predictions)
-        )
-        changed = np.bincount(periods, changes)
+        now = before = answer.predictions
+        if self._is_log:
+            target = self._schema.target.model_copy(update=_AS_JSON)
+            before = target.encode(table.column(PREDICTION))
+        changed = np.bincount(periods, before != now if self._classes else abs(before - now))
         confusion = self._expected_confusion(answer, weights, periods, len(starts))
         more = [] if answer.probabilities is None else [answer.probabilities]
         rows = np.flatnonzero(~np.isnan(known))
         rows = rows[periods[rows].argsort(kind="stable")]
-        scored = np.column_stack([x[rows] for x in (known, answer.predictions, logged, *more)])
+        scored = np.column_stack([column[rows] for column in (known, now, before, *more)])
         parts = np.split(scored, np.searchsorted(periods[rows], np.arange(1, len(starts))))
-        return encoded.without_matrix(), {
-            str(start): _Tally(
-                counts[at], confusion[at], changed[at], [parts[at]] * bool(len(rows))
-            )
-            for at, start in enumerate(starts)
-        }
+        labelled = ([part] if len(part) else [] for part in parts)
+        tallies = map(_Tally, counts, confusion, changed, labelled)
+        return targets, encoded, dict(zip(map(str, starts), tallies, strict=True))
 
     def _chance(self, start: np.datetime64) -> float:
         """That of a row being predicted. A replay must find each answer that changes."""
         tally = self._tallies.get(str(start))
         return _SAMPLED if tally and tally.counts[ROWS] >= _EXACT_ROWS and not self._is_log else 1.0
 
-    def _logged(self, table: Table) -> Floats:
-        cells = table.column(PREDICTION)
-        return self._model.schema.target.model_copy(update=_AS_JSON).encode(cells)
-
     def _expected_confusion(
-        self, answer: Prediction, weights: Floats, periods: Array, count: int
+        self, answer: Prediction, weights: Floats, periods: Ints, count: int
     ) -> Floats:
         if answer.probabilities is None:
             return np.zeros((count, 0))
@@ -265,66 +240,43 @@ class Monitor:
         return starts
 
     def _summarize(self, start: str, tally: _Tally) -> Period:
-        drift, classes = self._reference.judge(tally.counts), self._classes
-        expected = real = headline = logged = gain = None
+        drift, metric, expected = self._reference.judge(tally.counts), self._metric, None
         if (cells := np.flatnonzero(tally.confusion)).size:
-            predicted, actual = np.divmod(cells, classes)
-            found = self._measure(self._metric, actual, predicted, None, tally.confusion[cells])
-            expected = found and found.value
-        if count := sum(map(len, tally.labelled)):
-            rows = np.concatenate(tally.labelled)
-            known, now, before = rows[:, :3].T
-            chances, sampling = (
-                rows[:, 3:] if rows.shape[1] > 3 else None,
-                Sampling.of(np.ones(count)),
-            )
-
-            def score(metric: Metric, found: Estimate | None) -> Score | None:
-                interval = sampling.interval(found, metric.range)
-                return Score(value=found.value, interval=interval) if found else None
-
-            ours = self._measure(self._metric, known, now)
-            real = score(self._metric, ours)
-            if chances is not None or self._headline is self._metric:
-                headline = score(self._headline, self._measure(self._headline, known, now, chances))
-            if self._is_log and ours and (theirs := self._measure(self._metric, known, before)):
-                logged, difference = score(self._metric, theirs), ours - theirs
-                interval = sampling.difference_interval(difference)
-                gain = Score(value=difference.value, interval=interval)
-        return Period(
+            predicted, actual = np.divmod(cells * 1.0, self._classes)
+            expected = metric.measure(self._sample(actual, predicted, tally.confusion[cells]))
+        period = Period(
             start=start,
             drift=drift,
-            expected=expected,
-            labelled=count,
-            real=real,
-            headline=headline,
+            expected=expected and expected.value,
+            labelled=sum(map(len, tally.labelled)),
             changed=tally.changed / drift.rows if self._is_log else None,
-            logged=logged,
-            gain=gain,
         )
+        if period.labelled:
+            rows = np.concatenate(tally.labelled)
+            known, now, before = np.ascontiguousarray(rows[:, :3].T)
+            chances = rows[:, 3:] if rows.shape[1] > 3 else None
+            ours, theirs = self._sample(known, now, None, chances), self._sample(known, before)
+            period.real = _score(metric, ours)
+            if chances is not None or self._headline is metric:
+                period.headline = _score(self._headline, ours)
+            if self._is_log and (new := metric.measure(ours)) and (old := metric.measure(theirs)):
+                interval = ours.sampling.difference_interval(new - old)
+                period.logged = _score(metric, theirs)
+                period.gain = Score(value=new.value - old.value, interval=interval)
+        return period
 
-    def _measure(
+    def _sample(
         self,
-        metric: Metric,
-        targets: Array,
-        predictions: Array,
-        probabilities: Floats | None = None,
+        targets: Floats,
+        predictions: Floats,
         weights: Floats | None = None,
-    ) -> Estimate | None:
-        targets, predictions = targets.astype(np.float64), predictions.astype(np.float64)
-        scores = predictions[:, None] if probabilities is None else probabilities
-        answers = RulePredictions(scores, predictions, probabilities)
-        objective = self._model.ensemble.objective
-        return metric.measure(Sample(answers, targets, self._classes, weights, objective))
+        probabilities: Floats | None = None,
+    ) -> Sample:
+        answers = RulePredictions(predictions[:, None], predictions, probabilities)
+        return Sample(answers, targets, self._classes, weights, self._model.ensemble.objective)
 
 
-def _count_labels(labels: LateLabels) -> LabelCounts:
-    matched = int(labels.matched.sum())
-    return LabelCounts(
-        matched=matched,
-        unmatched=len(labels.matched) - matched,
-        blank=labels.blank,
-        repeated=labels.repeated,
-        conflicting=labels.conflicting,
-        repeated_rows=labels.repeated_rows,
-    )
+def _score(metric: Metric, sample: Sample) -> Score | None:
+    found = metric.measure(sample)
+    interval = sample.sampling.interval(found, metric.range)
+    return found and Score(value=found.value, interval=interval)

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import orjson
 import polars as pl
+from pydantic import BaseModel
 
-from ..arrays import Array, Floats, Ints
+from ..arrays import Floats, Ints
 from ..errors import InputError, UnreadableError
 from ..io.dataframes import as_cells
 from ..io.table import Cells, Table, Texts, distinct
@@ -83,6 +84,15 @@ def _type(cell: object) -> pl.DataType:
     return pl.Float64() if type(cell) is float else pl.String()
 
 
+class LabelCounts(BaseModel):
+    matched: int = 0
+    unmatched: int  # IDs that no row has
+    blank: int  # lines without an ID or a target
+    repeated: int  # lines with an earlier line's ID
+    conflicting: int  # IDs with different targets, which are left out
+    repeated_rows: int = 0  # rows with the ID of an earlier labelled row, which are not scored
+
+
 class LateLabels:
     """The targets by ID. Each is matched with the first row that has its ID."""
 
@@ -91,10 +101,14 @@ class LateLabels:
         frame = frame.filter(pl.col("id").is_not_null(), pl.col("target").is_not_nan())
         found = frame.group_by("id").agg(pl.col("target").first(), kinds=pl.n_unique("target"))
         agreed = found.filter(kinds=1).sort("id")
-        self.blank, self.repeated = len(table) - len(frame), len(frame) - len(found)
-        self.conflicting, self.repeated_rows = len(found) - len(agreed), 0
+        self.counts = LabelCounts(
+            unmatched=len(agreed),
+            blank=len(table) - len(frame),
+            repeated=len(frame) - len(found),
+            conflicting=len(found) - len(agreed),
+        )
         self._ids, self._targets = agreed["id"], agreed["target"].to_numpy()
-        self.matched: Array = np.zeros(len(agreed), bool)
+        self._matched = np.zeros(len(agreed), bool)
 
     def match(self, columns: list[Cells]) -> tuple[Ints, Floats]:
         """Which of these rows have a label that no earlier row took, and those labels.
@@ -107,9 +121,11 @@ class LateLabels:
         places = self._ids.search_sorted(ids).clip(0, len(self._ids) - 1)
         rows = np.flatnonzero(self._ids.gather(places).eq_missing(ids).to_numpy())
         labels, firsts = np.unique(places.to_numpy()[rows], return_index=True)
-        new = ~self.matched[labels]
-        self.matched[labels] = True
-        self.repeated_rows += len(rows) - int(new.sum())
+        new = ~self._matched[labels]
+        self._matched[labels], count = True, int(new.sum())
+        self.counts.matched += count
+        self.counts.unmatched -= count
+        self.counts.repeated_rows += len(rows) - count
         return rows[firsts[new]], self._targets[labels[new]]
 
 

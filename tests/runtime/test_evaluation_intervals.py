@@ -6,10 +6,10 @@ from sklearn.calibration import calibration_curve
 from sklearn.tree import DecisionTreeRegressor
 
 from asamblea.evaluation.collect import RulePredictions
-from asamblea.evaluation.compare import compare
 from asamblea.evaluation.diagnostics import calibration
 from asamblea.evaluation.intervals import Sampling
-from asamblea.evaluation.metrics import METRICS, Sample, score
+from asamblea.evaluation.metrics import METRICS, Sample
+from asamblea.evaluation.verdict import compare
 
 
 def answers(random, rows, classes):
@@ -25,14 +25,14 @@ def answers(random, rows, classes):
 @pytest.mark.parametrize("copies", [1, 5])
 def test_intervals_hold_the_true_value_95_times_in_100_with_or_without_groups(classes, copies):
     random = np.random.default_rng(0)
-    truth = score(Sample(*answers(random, 200_000, classes), classes)).values
+    truth = Sample(*answers(random, 200_000, classes), classes).metrics
     rows = np.repeat(np.arange(200), copies)
     sampling, held = Sampling.of(np.ones(len(rows)), rows), {key: [] for key in truth}
     for _ in range(400):
         answer, actual = answers(random, 200, classes)
         scores = answer.scores[rows]
         answer = RulePredictions(scores, answer.predictions[rows], scores if classes else None)
-        for key, estimate in score(Sample(answer, actual[rows], classes)).by_metric.items():
+        for key, estimate in Sample(answer, actual[rows], classes).estimates.items():
             low, high = sampling.interval(estimate, METRICS[key].range)
             held[key].append(low <= truth[key] <= high)
     assert {key: np.mean(hits) for key, hits in held.items()} == pytest.approx(
@@ -43,9 +43,7 @@ def test_intervals_hold_the_true_value_95_times_in_100_with_or_without_groups(cl
 def test_a_perfect_score_on_few_rows_still_has_an_interval():
     actual = np.arange(20.0) % 2
     shares = np.eye(2)[actual.astype(int)]
-    estimate = score(Sample(RulePredictions(shares, actual, shares), actual, 2)).by_metric[
-        "accuracy"
-    ]
+    estimate = Sample(RulePredictions(shares, actual, shares), actual, 2).estimates["accuracy"]
     assert Sampling.of(np.ones(20)).interval(estimate, (0, 1)) == pytest.approx((0.82, 1), abs=0.01)
     assert Sampling.of(np.append(np.ones(19), 50)).interval(estimate, (0, 1))[0] < 0.5
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,12 +14,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from asamblea import InputError
 from asamblea.evaluation.collect import RulePredictions
-from asamblea.evaluation.compare import compare
 from asamblea.evaluation.ensemble_stats import independent_voters
-from asamblea.evaluation.evaluate import evaluate_rows
 from asamblea.evaluation.formatting import format_difference, format_evaluation
-from asamblea.evaluation.metrics import METRICS, Metric, Sample, score
+from asamblea.evaluation.metrics import METRICS, Metric, Sample
 from asamblea.evaluation.results import Evaluation
+from asamblea.evaluation.verdict import compare
+from asamblea.objective import Objective
 from asamblea.training.convert.sklearn.estimators import compile_member
 
 TREE = DecisionTreeClassifier(max_depth=4, random_state=0)
@@ -58,9 +59,7 @@ def test_classification_metrics_equal_scikit_learns_with_ties_and_absent_classes
     predicted = shares.argmax(axis=1)
     sought = [1] if classes == 2 else np.unique(actual)
 
-    found = score(
-        Sample(RulePredictions(shares, predicted * 1.0, shares), actual * 1.0, classes)
-    ).values
+    found = Sample(RulePredictions(shares, predicted * 1.0, shares), actual * 1.0, classes).metrics
 
     def averaged(metric):
         return np.mean([metric(actual == label, shares[:, label]) for label in sought])
@@ -78,13 +77,13 @@ def test_classification_metrics_equal_scikit_learns_with_ties_and_absent_classes
 @given(st.integers(0, 10**6), st.sampled_from([1e-9, 1, 1e9]), st.sampled_from([0, 1e6]))
 def test_regression_metrics_equal_scikit_learns_in_any_unit(seed, unit, offset):
     actual, predicted = unit * (offset + np.random.default_rng(seed).normal(size=(2, 30)))
-    found = score(Sample(RulePredictions(predicted[:, None], predicted), actual, 0)).values
+    found = Sample(RulePredictions(predicted[:, None], predicted), actual, 0).metrics
     assert found == pytest.approx(value_metrics(actual, predicted), rel=1e-9, abs=0)
 
 
-def weighted(model, rows, actual, weights, **options):
-    target = model.schema.target
-    return evaluate_rows(model.ensemble, target, rows, actual, sample_weight=weights, **options)
+def weighted(model, rows, actual, weights, metric=None):
+    model = replace(model, ensemble=replace(model.ensemble, objective=Objective(metric)))
+    return model.evaluate_encoded(rows, actual, weights=weights)
 
 
 def bag_of_trees(classes, seed=0):
@@ -134,7 +133,7 @@ def test_a_rows_influence_is_how_scikit_learns_metric_moves_with_its_weight(clas
     model, (rows, actual) = bag_of_trees(classes), table(60, classes, seed=1)
     weights = np.random.default_rng(0).exponential(size=60)
     answers = weighted(model, rows, actual, weights).predictions.rules[model.ensemble.default]
-    estimates = score(Sample(answers, actual, classes, weights)).by_metric
+    estimates = Sample(answers, actual, classes, weights).estimates
     for row in range(6):
         moved = reference_metrics(model, rows, actual, weights * (1 + 1e-5 * np.eye(60)[row]))
         for name, found in estimates.items():

@@ -49,8 +49,8 @@ def test_a_value_far_outside_the_range_warns_in_every_form(model, tmp_path, chan
         with pytest.warns(InputWarning, match=words):
             model.predict(form)
     pd.DataFrame(rows).to_csv(tmp_path / "new.csv", index=False)
-    summary = score_file(model, str(tmp_path / "new.csv"), tmp_path / "out.csv", PredictOptions())
-    assert [f"{next(iter(change))!r} is far outside" in note for note in summary.notes] == [True]
+    _, notes = score_file(model, str(tmp_path / "new.csv"), tmp_path / "out.csv", PredictOptions())
+    assert [f"{next(iter(change))!r} is far outside" in note for note in notes] == [True]
 
 
 def test_far_values_are_counted_across_blocks_and_beside_unseen_categories(model):
