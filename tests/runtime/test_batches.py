@@ -1,5 +1,7 @@
 """Many rows are answered in blocks on several threads, as if they were one table."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from asamblea.errors import InputError
 from asamblea.io.table import objects
-from asamblea.parallel import thread_count
+from asamblea.parallel import parallel_map, thread_count
 from asamblea.schema.columns import Column
 from asamblea.schema.schema import Schema, Target
 
@@ -44,6 +46,24 @@ def test_an_error_names_the_first_bad_row_of_the_whole_table(form):
     rows[[6000, 8000], 1] = 1e300
     with pytest.raises(InputError, match="row 6001, feature 'age'"):
         three_stumps().predict(FORMS[form](rows))
+
+
+def test_the_earliest_blocks_error_is_raised_whichever_thread_meets_it():
+    together = threading.Barrier(2, timeout=30)
+    last_has_failed = threading.Event()
+
+    def work(block):
+        if block < 2:
+            together.wait()
+        if block == 2:
+            last_has_failed.set()
+        elif block == 1:
+            last_has_failed.wait(30)
+        if block:
+            raise InputError("it is bad", row=block)
+
+    with pytest.raises(InputError, match="row 1"):
+        parallel_map(work, range(3))
 
 
 def test_a_decimal_comma_in_the_last_row_is_an_error_there():
