@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class HeldOutPredictions:
             whole = part if whole is None else whole._with_sums_of(part)
         assert whole is not None
         rules = {name: RulePredictions.join([one[name] for one in answers]) for name in whole.rules}
-        joined = map(np.concatenate, zip(*arrays, strict=True))
+        joined: Iterable[Any] = map(np.concatenate, zip(*arrays, strict=True))
         return replace(whole, rules=rules, **dict(zip(_BY_ROW, joined, strict=True)))
 
     def _with_sums_of(self, other: "HeldOutPredictions") -> "HeldOutPredictions":

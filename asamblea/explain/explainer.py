@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..answers import finite
 from ..arrays import Floats, Ints
-from ..ensemble import Ensemble, Prediction, PredictOptions, finite
+from ..ensemble import Ensemble, Prediction, PredictOptions
 from ..errors import InputError
 from ..io.table import Cells
 from ..parallel import parallel_map

@@ -279,4 +279,4 @@ class Monitor:
 def _score(metric: Metric, sample: Sample) -> Score | None:
     found = metric.measure(sample)
     interval = sample.sampling.interval(found, metric.range)
-    return found and Score(value=found.value, interval=interval)
+    return Score(value=found.value, interval=interval) if found else None
