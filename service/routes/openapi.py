@@ -8,7 +8,6 @@ from importlib.resources import files
 from typing import Any
 
 import orjson
-from fastapi.openapi.docs import get_swagger_ui_html
 from pydantic import BaseModel, TypeAdapter
 from starlette.staticfiles import StaticFiles
 
@@ -27,11 +26,11 @@ PROBLEM = {
 # Generated clients name their classes after components, so these names are part of the API.
 _COMPONENT_NAMES = {"PredictResponse": "Prediction", "ModelList": "Catalogue"}
 _BODY_ONLY = ("instances", "targets", "ids")
-_MOST_EXAMPLES = 20
 _DESCRIPTION = (
     "Ensembles that show each member's vote. Options go in the body or in the query string. "
     "`GET /models` gives a valid request for every model."
 )
+_ASK_FOR_KEY = " Press **Authorize** and give a key, to get an example for each model here."
 
 
 def install(router: Router, store: Store, access: Access, root_path: str) -> None:
@@ -41,15 +40,8 @@ def install(router: Router, store: Store, access: Access, root_path: str) -> Non
 
     @router.get("/docs")
     async def swagger_ui(_: Request) -> Response:
-        page = get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title=api.title,
-            swagger_js_url="docs/static/swagger-ui-bundle.js",
-            swagger_css_url="docs/static/swagger-ui.css",
-            swagger_favicon_url="docs/static/favicon-32x32.png",
-            swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
-        )
-        return Response(bytes(page.body), media_type=b"text/html; charset=utf-8")
+        page = (files(__package__) / "docs.html").read_bytes()
+        return Response(page, media_type=b"text/html; charset=utf-8")
 
     @router.get("/openapi.json")
     async def openapi(request: Request) -> Response:
@@ -121,16 +113,16 @@ def _document(
     for name, public in _COMPONENT_NAMES.items():
         text = text.replace(f'{name}"', f'{public}"')
     document: dict[str, Any] = orjson.loads(text)
-    document["info"]["description"] = _DESCRIPTION
+    document["info"]["description"] = _DESCRIPTION + _ASK_FOR_KEY * (has_keys and not models)
     document["components"]["schemas"]["Problem"] = TypeAdapter(Problem).json_schema()
     if has_keys:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
     default = (default or "").partition(":")[0]
-    names = sorted(models, key=lambda name: (name != default, name))[:_MOST_EXAMPLES]
+    names = sorted(models, key=lambda name: (name != default, name))
     for path in document["paths"].values() if names else ():
         for operation in path.values():
-            _add_examples(operation, {name: models[name] for name in names}, bool(default))
+            _add_examples(operation, {name: models[name] for name in names})
     return document
 
 
@@ -138,7 +130,7 @@ def example_request(model: Model, reference: str) -> Example:
     return {"model": reference, "instances": [model.schema.example()]}
 
 
-def _add_examples(operation: dict[str, Any], models: dict[str, Model], has_default: bool) -> None:
+def _add_examples(operation: dict[str, Any], models: dict[str, Model]) -> None:
     """Give an operation of the OpenAPI document an example for each model."""
     if "requestBody" not in operation:
         for parameter in operation.get("parameters", ()):
@@ -147,16 +139,15 @@ def _add_examples(operation: dict[str, Any], models: dict[str, Model], has_defau
         return
     content = operation["requestBody"]["content"]
     labelled = "targets" in content["application/json"]["schema"]["properties"]
-    examples = {}
+    as_json, as_csv = {}, {}
     for name, model in models.items():
         request: dict[str, Any] = {**example_request(model, name)}
         if labelled:
             request["targets"] = model.predict(request["instances"]).tolist()
-        examples[name] = {"value": request}
-    content["application/json"]["examples"] = examples
-    if has_default:  # a CSV body cannot name its model
-        name, model = next(iter(models.items()))
-        content["text/csv"]["example"] = _as_csv(model, examples[name]["value"])
+        as_json[name] = {"value": request}
+        about = f"A CSV body cannot name its model, so it is sent with `?model={name}`."
+        as_csv[name] = {"value": _as_csv(model, request), "description": about}
+    content["application/json"]["examples"], content["text/csv"]["examples"] = as_json, as_csv
 
 
 def _as_csv(model: Model, request: dict[str, Any]) -> str:

@@ -1,10 +1,13 @@
 """The OpenAPI document says what the server does, and its examples work."""
 
 import re
+from string import ascii_lowercase
 
 import pytest
 import schemathesis
+from browsers import chromium, visit
 from hypothesis import HealthCheck, given, settings
+from playwright.sync_api import expect
 from samples import answer
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -14,6 +17,9 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+import asamblea
+
+KEY = "a-key-for-this-test"
 POSTS = ["/predict", "/ensemble/members", "/evaluate", "/explain"]
 GETS = [*POSTS[1:3], "/models", "/models/{name}", "/health/live", "/health/ready", "/metrics"]
 GETS += ["/drift"]
@@ -58,11 +64,6 @@ def test_the_examples_work_and_their_answers_fit_the_schema(http, document, sche
             response = http.post(path, json=body)
             assert answer(response)["model"] == name
             schema[path]["POST"].validate_response(response)
-    answer(
-        http.post(
-            path, content=content["text/csv"]["example"], headers={"content-type": "text/csv"}
-        )
-    )
 
 
 def test_each_models_description_has_an_example_that_works(http, schema):
@@ -93,8 +94,51 @@ def test_generated_requests_find_no_failure_and_no_mismatch(registry_server, sch
     check()
 
 
-def test_the_docs_page_needs_no_other_host(http):
-    links = re.findall(r'(?:src|href)="([^"]+)"', http.get("/docs").text)
-    assert len(links) == 3
-    for link in links:
-        assert "//" not in link and http.get("/" + link).status_code == 200
+@pytest.fixture(scope="module")
+def crowded(serve, registry, tmp_path_factory):
+    """A server with a key, 26 models that have different columns, and no default among them."""
+    folder = tmp_path_factory.mktemp("crowded")
+    models = [asamblea.load(name, registry) for name in ("bands", "homes", "area", "line")]
+    for at, letter in enumerate(ascii_lowercase):
+        models[at % 4].save(folder, f"model-{letter}")
+    return serve(folder, env={"ASAMBLEA_API_KEYS": KEY})
+
+
+@pytest.mark.parametrize("path", POSTS)
+def test_each_of_many_models_has_a_working_example_as_json_and_as_csv(crowded, path):
+    key = {"Authorization": f"Bearer {KEY}"}
+    document = answer(crowded.client.get("/openapi.json", headers=key))
+    content = document["paths"][path]["post"]["requestBody"]["content"]
+    for name in (f"model-{letter}" for letter in ascii_lowercase):
+        record, text = (form["examples"][name]["value"] for form in content.values())
+        as_json = answer(crowded.client.post(path, json=record, headers=key))
+        headers = key | {"Content-Type": "text/csv"}
+        as_csv = answer(crowded.client.post(f"{path}?model={name}", content=text, headers=headers))
+        assert as_json["model"] == name and as_csv == as_json
+
+
+def test_the_docs_page_runs_its_examples_with_a_key_and_no_other_host(crowded):
+    with chromium() as browser, visit(browser, f"{crowded.url}/docs", home=crowded.url) as page:
+        expect(page.locator(".info")).to_contain_text("give a key")
+        predict = page.locator(".opblock-post", has=page.locator('[data-path="/predict"]'))
+        predict.locator(".opblock-summary-control").click()
+        expect(predict.locator("textarea")).to_be_visible()
+
+        page.get_by_role("button", name="Authorize").first.click()
+        page.locator(".modal-ux input").fill(KEY)
+        page.keyboard.press("Enter")
+        page.locator(".close-modal").click()
+
+        for media_type, name in [
+            ("application/json", "model-a"),
+            ("application/json", "model-z"),
+            ("text/csv", "model-z"),
+            ("text/csv", "model-x"),
+            ("application/json", "model-y"),
+        ]:
+            predict.get_by_label("Request content type").select_option(media_type)
+            predict.locator(".examples-select select").select_option(name)
+            with page.expect_response("**/predict*") as caught:
+                predict.get_by_role("button", name="Execute").click()
+            assert caught.value.request.headers["content-type"] == media_type
+            assert caught.value.json().get("model") == name, caught.value.text()
