@@ -20,18 +20,20 @@ function scoreCard({ whole, periods, metric, held_out: heldOut }) {
       y: { title },
       shapes: heldOut == null ? [] : [rule("y", heldOut)],
     }),
+    glossary(title),
   );
 }
 
 const content = JSON.parse(document.getElementById("content").textContent);
 const [headings, ...periodRows] = content.table;
+const rows = periodRows.map(([start, ...cells]) => [element("span.figure", start), ...cells]);
 const sentences = content.findings.map((text) => element("li", text));
 const cards = [
   card("Findings", null, element("ul.notes", sentences), notices(content.warnings)),
   driftByPeriodCard(content.whole.drift, content.periods),
   scoreCard(content),
   driftCard(content.whole.drift),
-  card("Each period", null, table(headings, periodRows)),
+  card("Each period", null, table(headings, rows)),
 ];
 document.body.append(
   masthead("monitoring", content.model, content.version),

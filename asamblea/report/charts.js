@@ -16,12 +16,45 @@ const BLUES = [
   [1, "#22378f"],
 ];
 const MOST_NAMED_MEMBERS = 16;
+const LONGEST_LABEL = 22; // letters on an axis
+const MATRIX_PIXELS = 520; // what a sheet of A4 leaves for a matrix beside its labels
 
 /** Plotly reads tags and entities in any text that it is given. */
 function chartText(label, longest = 60) {
-  const letters = [...String(label)];
-  const text = letters.length > longest ? `${letters.slice(0, longest - 1).join("")}…` : `${label}`;
+  const text = cut([...String(label)], longest);
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+function cut(letters, longest) {
+  return letters.length > longest ? `${letters.slice(0, longest - 1).join("")}…` : letters.join("");
+}
+
+/** Each label keeps the part where it leaves the most similar one. If that fails, they get numbers. */
+function shortLabels(labels, longest) {
+  const all = labels.map((label) => [...String(label)]);
+  const short = all.map((letters) => {
+    const shared = Math.max(
+      ...all.map((other) => letters.findIndex((letter, at) => letter !== other[at])),
+    );
+    if (letters.length <= longest || shared < longest - 4) return cut(letters, longest);
+    const earliest = Math.min(letters.length - longest + 1, shared - Math.floor(longest / 3));
+    const startsWord = (at) => /[\s\p{P}]/u.test(letters[at - 1]) && /\S/.test(letters[at]);
+    const word = letters.findIndex((_, at) => at >= earliest && startsWord(at));
+    return cut(["…", ...letters.slice(word > 0 && word <= shared ? word : earliest)], longest);
+  });
+  if (new Set(short).size === new Set(labels).size) return short;
+  return short.map((text, at) => cut([...`${at + 1}. ${text}`], longest));
+}
+
+/** How to draw each chart that is on the page, by its element. */
+const drawings = new Map();
+
+// Browsers print without telling a chart of its new width. So the page first takes the paper's.
+for (const event of ["beforeprint", "afterprint"]) {
+  addEventListener(event, () => {
+    document.documentElement.classList.toggle("paper", event === "beforeprint");
+    for (const [holder, draw] of drawings) if (holder.clientWidth) draw(holder.clientWidth);
+  });
 }
 
 /** A chart that is drawn once it has a width, and again whenever that changes. */
@@ -29,7 +62,8 @@ function chart(description, traces, { x, y, height = 280, ...layout } = {}) {
   const holder = element("div.chart", { role: "img", "aria-label": description });
   holder.style.height = `${height}px`;
   const axis = ({ title, ...settings } = {}) => ({
-    title: { text: title && chartText(title), standoff: 8 },
+    title: { text: title && chartText(title), standoff: 8, font: { size: 12 } },
+    ticklabelstandoff: 4,
     gridcolor: COLOURS.grid,
     zeroline: false,
     automargin: true,
@@ -55,9 +89,12 @@ function chart(description, traces, { x, y, height = 280, ...layout } = {}) {
       { displayModeBar: false },
     );
   const watcher = new ResizeObserver(([{ contentRect }]) => {
-    if (contentRect.width > 0) draw(contentRect.width);
-    else if (!holder.isConnected) {
+    if (contentRect.width > 0) {
+      drawings.set(holder, draw);
+      draw(contentRect.width);
+    } else if (!holder.isConnected) {
       watcher.disconnect();
+      drawings.delete(holder);
       Plotly.purge(holder);
     }
   });
@@ -67,8 +104,12 @@ function chart(description, traces, { x, y, height = 280, ...layout } = {}) {
 
 /** Labels go on an axis by position: Plotly would merge "1" with "01", or take them for dates. */
 function labelAxis(labels, longest, settings) {
-  const ticktext = labels.map((label) => chartText(label, longest));
-  return { tickvals: [...labels.keys()], ticktext, ticklabelstandoff: 4, ...settings };
+  const ticktext = shortLabels(labels, longest).map((label) => chartText(label));
+  return { tickvals: [...labels.keys()], ticktext, ...settings };
+}
+
+function axisLetters(labels) {
+  return Math.min(LONGEST_LABEL, Math.max(...labels.map((label) => String(label).length)));
 }
 
 function hover(texts) {
@@ -90,17 +131,18 @@ function rule(axis, at, colour = COLOURS.faint, dash = "dot") {
 }
 
 /**
- * One line for each of `entries`: {label, value, range, strong}.
- * Few get their figures; many get a line at `reference`.
+ * One line for each of `entries`: {label, value, text, range, strong}.
+ * Few also get their figures. A dotted line marks `reference`.
  */
 function dotChart(description, entries, title, reference = null) {
   const roomy = entries.length < 6;
   const write = formatter(entries.flatMap(({ value, range }) => range ?? value));
+  const texts = entries.map(({ value, text }) => text ?? write(value));
   const dots = {
     x: entries.map((entry) => entry.value),
     y: [...entries.keys()],
     mode: roomy ? "markers+text" : "markers",
-    text: entries.map((entry) => write(entry.value)),
+    text: texts,
     textposition: "top center",
     textfont: { color: COLOURS.ink },
     cliponaxis: false,
@@ -108,7 +150,7 @@ function dotChart(description, entries, title, reference = null) {
       size: 11,
       color: entries.map((entry) => (entry.strong ? COLOURS.accent : COLOURS.muted)),
     },
-    ...hover(entries.map((entry) => `${entry.label}: ${write(entry.value)}`)),
+    ...hover(entries.map((entry, at) => `${entry.label}: ${texts[at]}`)),
   };
   const ranges = {
     x: entries.flatMap(({ range }) => (range ? [...range, null] : [])),
@@ -120,10 +162,10 @@ function dotChart(description, entries, title, reference = null) {
   const labels = entries.map((entry) => entry.label);
   return chart(description, [ranges, dots], {
     x: { title },
-    y: labelAxis(labels, 22, { range: [entries.length - 0.6, -0.6] }),
+    y: labelAxis(labels, LONGEST_LABEL, { range: [entries.length - 0.6, -0.6] }),
     margin: { l: 8, r: 24, t: 8, b: 8 },
     height: 64 + (roomy ? 42 : 24) * entries.length,
-    shapes: roomy || reference == null ? [] : [rule("x", reference)],
+    shapes: reference == null ? [] : [rule("x", reference)],
   });
 }
 
@@ -195,14 +237,16 @@ function heatmap(
   { describe, height, labelled, titles = [], ...trace },
 ) {
   const axis = (title) => ({
-    ...labelAxis(labels, 14),
+    ...labelAxis(labels, LONGEST_LABEL),
     title,
     showgrid: false,
     ticks: "",
     showticklabels: labelled,
-    tickfont: { size: labels.length > 15 ? 10 : 12 },
+    tickfont: { size: labels.length > 30 ? 9 : labels.length > 12 ? 10 : 12 },
   });
-  const short = labels.every((label) => String(label).length <= 2);
+  // Left to choose the angle, Plotly drops the labels that do not fit.
+  const letters = axisLetters(labels);
+  const level = letters * labels.length <= 24 || (letters <= 2 && labels.length <= 30);
   const squares = {
     type: "heatmap",
     z: cells,
@@ -210,37 +254,43 @@ function heatmap(
     ygap: labelled ? 1 : 0,
     colorscale: BLUES,
     colorbar: { thickness: 8, outlinewidth: 0, xpad: 4 },
-    hovertext: cells.map((row, i) => row.map((_, j) => chartText(describe(i, j), 160))),
+    hovertext: cells.map((row, i) => row.map((_, j) => chartText(describe(i, j), 240))),
     hoverinfo: "text",
     hoverongaps: false,
     ...trace,
   };
   return chart(description, [squares], {
-    x: { ...axis(titles[0]), tickangle: short ? 0 : "auto" },
+    x: { ...axis(titles[0]), tickangle: level ? 0 : -90 },
     y: { ...axis(titles[1]), autorange: "reversed" },
     height,
   });
 }
 
+/** On a narrow screen, a large matrix keeps its size and scrolls sideways. */
 function confusionChart(counts, labels) {
-  const labelled = labels.length <= 40;
   const shares = counts.map((row) => {
-    const total = row.reduce((sum, count) => sum + count, 0) || 1;
-    return row.map((count) => Math.sqrt(count / total)); // so that a few mistakes still show
+    const total = row.reduce((sum, rows) => sum + rows, 0) || 1;
+    return row.map((rows) => Math.sqrt(rows / total)); // so that a few mistakes still show
   });
-  return heatmap("Actual against predicted classes", labels, shares, {
+  const cell = Math.min(32, MATRIX_PIXELS / labels.length);
+  const size = labels.length > 12 ? 9 : 12;
+  const digits = String(Math.max(...counts.flat())).length;
+  const side = Math.max(200, cell * labels.length) + 40 + 0.55 * size * axisLetters(labels);
+  const matrix = heatmap("Actual against predicted classes", labels, shares, {
     describe: (i, j) => `${plural(counts[i][j], "row")} of ${labels[i]} taken for ${labels[j]}`,
-    height: Math.min(560, 240 + 14 * labels.length),
-    labelled,
+    height: Math.round(side),
+    labelled: true,
     titles: ["predicted", "actual"],
     zmin: 0,
     zmax: 1,
     showscale: false,
-    text: counts.map((row) =>
-      row.map((count) => (count || labels.length < 6 ? String(count) : "")),
-    ),
-    texttemplate: labelled ? "%{text}" : "",
+    text: counts.map((row) => row.map((rows) => (rows || labels.length < 6 ? String(rows) : ""))),
+    texttemplate: labels.length < 6 || 0.65 * size * digits < cell ? "%{text}" : "",
+    textfont: { size },
   });
+  matrix.style.maxWidth = `${Math.round(1.4 * side)}px`;
+  if (labels.length >= 6) matrix.style.minWidth = `${Math.round(side)}px`;
+  return element("div.scroll.matrix", { tabindex: 0 }, matrix);
 }
 
 /** Both axes run from 0 to 100%. A dotted line goes from `y0` on the left to `y1` on the right. */
@@ -279,7 +329,7 @@ function residualChart({ edges, counts }) {
     marker: { color: "#8fa3e8" },
     ...hover(
       counts.map(
-        (count, at) => `${figure(edges[at])} to ${figure(edges[at + 1])}: ${plural(count, "row")}`,
+        (rows, at) => `${span(edges.slice(at, at + 2))}: ${plural(rows, "row")}`,
       ),
     ),
   };
@@ -300,7 +350,7 @@ function residualBandChart(bands) {
   const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
   const texts = bands.map(
     ({ rows, low, mean, high }) =>
-      `${plural(rows, "row")}: mean ${figure(mean)}, 80% from ${figure(low)} to ${figure(high)}`,
+      `${plural(rows, "row")}: mean ${figure(mean)}, 80% from ${span([low, high])}`,
   );
   return chart(
     "Residuals by predicted value",

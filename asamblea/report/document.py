@@ -23,6 +23,8 @@ _SHARED = ("elements", "glossary", "charts", "thresholds", "findings", "drift")
 SCRIPTS = (_PLOTLY, *(_HERE / f"{name}.js" for name in _SHARED))
 STYLE = _HERE / "style.css"
 
+_COLUMN_FIELDS = {"name", "kind", "reason", "remarks"}
+
 # What the report and the page both allow. Plotly sets inline styles, and draws heat maps as images.
 BASE_POLICY = "default-src 'none'; base-uri 'none'; img-src data:; style-src 'self' 'unsafe-inline'"
 
@@ -37,7 +39,8 @@ def render_report(model: Model) -> str:
         "evaluation": evaluation.model_dump(mode="json"),
         "importance": [column.model_dump() for column in report.importance],
         "notes": [note for note in report.notes if note not in evaluation.warnings],
-        "columns": [c.model_dump(include={"name", "kind", "reason"}) for c in model.schema.columns],
+        "routine": report.routine,
+        "columns": [c.model_dump(include=_COLUMN_FIELDS) for c in model.schema.columns],
     }
     return render_page(model.name, format_evaluation(evaluation), content, _HERE / "report.js")
 

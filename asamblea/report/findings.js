@@ -2,16 +2,16 @@
 // METRICS, each metric's title and direction, is written from the table in evaluation/metrics.py.
 "use strict";
 
+const MOST_MATRIX_CLASSES = 50;
+
 function findings(evaluation) {
   const cards = (...builders) => builders.map((build) => build(evaluation));
   return [
     verdictCard(evaluation),
-    chapter(
-      "Where it errs",
-      cards(confusionCard, calibrationCard, classesCard, residualsCard, bandsCard, coverageCard),
-    ),
+    chapter("The scores", cards(scoresCard, calibrationCard, coverageCard)),
+    chapter("Where it errs", cards(confusionCard, classesCard, residualsCard, bandsCard)),
     chapter("The threshold", thresholdCards(evaluation)),
-    chapter("The ensemble", cards(scoresCard, sizeCard, membersCard, diversityCard, spreadCard)),
+    chapter("The ensemble", cards(sizeCard, membersCard, diversityCard, spreadCard)),
   ].filter(Boolean);
 }
 
@@ -48,6 +48,7 @@ function verdictCard(evaluation) {
     ),
     dotChart("The score beside a constant's", entries, `${name} (${METRICS[metric].better} is better)`),
     notices(evaluation.warnings),
+    glossary(name, intervals[metric] && "95% interval", ...method.split(", ")),
   );
 }
 
@@ -55,6 +56,7 @@ function scoresCard({ metrics, intervals, rules, rule, baseline }) {
   const keys = Object.keys(metrics).filter((key) =>
     Object.values(rules).some((scores) => scores[key] != null),
   );
+  const titles = keys.map((key) => METRICS[key].title);
   const plain = (name, scores) => [name, ...keys.map((key) => figure(scores[key]))];
   const chosen = keys.map((key) =>
     element(
@@ -75,7 +77,8 @@ function scoresCard({ metrics, intervals, rules, rule, baseline }) {
     card(
       "Scores under each rule",
       "A rule turns the members' answers into one. The rest of the figures use the first.",
-      table(["rule", ...keys.map((key) => METRICS[key].title)], rows),
+      table(["rule", ...titles], rows),
+      glossary(...titles),
     ),
   );
 }
@@ -162,6 +165,7 @@ function spreadCard({ decomposition: parts, task }) {
         { label: "− spread", share: removed, text: figure(parts.spread), colour: COLOURS.contrast },
         { label: "= ensemble", share: 1 - removed, text: figure(parts.ensemble_error) },
       ]),
+      glossary(measure),
     ),
   );
 }
@@ -181,31 +185,54 @@ function shareBars(entries) {
 
 function confusionCard({ confusion, classes, threshold, positive }) {
   if (!confusion) return null;
-  const cut =
-    threshold == null ? "" : ` ${positive} is answered from a probability of ${threshold}.`;
+  const mistakes = confusion.map((row, i) => row.reduce((sum, rows) => sum + rows, -row[i]));
+  const shown = [...classes.keys()]
+    .sort((i, j) => mistakes[j] - mistakes[i])
+    .slice(0, MOST_MATRIX_CLASSES)
+    .sort((i, j) => i - j);
+  const notes = [
+    "Rows on the diagonal are right. Darker is a larger share of the actual class.",
+    threshold != null && `“${positive}” is answered from a probability of ${threshold}.`,
+    shown.length < classes.length &&
+      `Shown: the ${shown.length} of ${classes.length} classes with the most mistakes.`,
+  ];
   const node = card(
     "Confusion",
-    `Rows on the diagonal are right. Darker is a larger share of the actual class.${cut}`,
-    confusionChart(confusion, classes),
+    notes.filter(Boolean).join(" "),
+    confusionChart(
+      shown.map((i) => shown.map((j) => confusion[i][j])),
+      shown.map((i) => classes[i]),
+    ),
   );
-  return classes.length > 12 ? styled("dense", node) : node;
+  return classes.length > 2 ? styled("wide", node) : node;
 }
 
-function classesCard({ per_class: classes }) {
-  if (!classes) return null;
-  const rows = classes
-    .toSorted((a, b) => (a.recall ?? 2) - (b.recall ?? 2))
-    .map(({ label, rows: count, recall, precision }) => [
-      String(label),
-      count.toLocaleString("en"),
+function classesCard({ per_class: scores, classes, confusion }) {
+  if (!scores) return null;
+  const confusable = confusion && classes.length > 2;
+  const names = confusable && shortLabels(classes, LONGEST_LABEL);
+  const mistake = (at) => {
+    const others = confusion[at].with(at, 0);
+    const most = Math.max(...others);
+    return most ? `${names[others.indexOf(most)]} (${count(most)})` : "–";
+  };
+  const rows = [...scores.entries()]
+    .sort(([, a], [, b]) => (a.recall ?? 2) - (b.recall ?? 2))
+    .map(([at, { label, rows: actual, recall, precision }]) => [
+      element("span.class-name", String(label)),
+      count(actual),
       percent(recall),
       percent(precision),
+      ...(confusable ? [mistake(at)] : []),
     ]);
-  return card(
+  const headings = ["class", "rows", "recall", "precision"];
+  const node = card(
     "Each class, hardest first",
-    "Recall is the share of a class that is found. Precision is how often that answer is right.",
-    table(["class", "rows", "recall", "precision"], rows),
+    null,
+    table(confusable ? [...headings, "most often taken for"] : headings, rows),
+    glossary("recall", "precision"),
   );
+  return confusable ? styled("wide", node) : node;
 }
 
 function calibrationCard({ calibration, positive }) {
@@ -227,6 +254,7 @@ function residualsCard({ residuals }) {
       "Residuals",
       `Their mean is ${figure(residuals.mean)}. The outer bars include everything beyond them.`,
       residualChart(residuals),
+      glossary("residual"),
     )
   );
 }
@@ -245,7 +273,7 @@ function bandsCard({ residuals }) {
 function coverageCard({ coverage, task }) {
   if (!coverage) return null;
   const [kind, size] =
-    task === "regression" ? ["interval", "mean width"] : ["label set", "mean labels"];
+    task === "regression" ? ["prediction interval", "mean width"] : ["label set", "mean labels"];
   const rows = coverage.map((found) => [
     percent(found.level, 0),
     percent(found.measured),
@@ -255,5 +283,6 @@ function coverageCard({ coverage, task }) {
     "Coverage",
     `How often the ${kind} for a requested coverage held the truth.`,
     table(["requested", "measured", size], rows),
+    glossary(kind),
   );
 }

@@ -37,8 +37,11 @@ function importanceCard({ importance, evaluation }) {
 
 function columnsCard({ columns }) {
   const use = ({ kind }) => (kind === "ignored" ? "left out" : kind);
-  const leftOutFirst = columns.toSorted((a, b) => (b.kind === "ignored") - (a.kind === "ignored"));
-  const rows = leftOutFirst.map((column) => [column.name, use(column), [column.reason, ...(column.remarks ?? [])].join("; ")]);
+  // First come the guesses that the user should check, and then the columns that were left out.
+  const urgency = ({ kind, remarks }) => (remarks.length ? 2 : kind === "ignored" ? 1 : 0);
+  const rows = columns
+    .toSorted((a, b) => urgency(b) - urgency(a))
+    .map((column) => [column.name, use(column), [column.reason, ...column.remarks].join("; ")]);
   return styled(
     "tall",
     card(
@@ -49,18 +52,26 @@ function columnsCard({ columns }) {
   );
 }
 
-function notesCard({ notes }) {
+function notesCard(title, notes) {
   if (!notes.length) return null;
   const items = notes.map((note) => element("li", note));
-  return styled("wide", card("Notes from training", null, element("ul.notes", items)));
+  return styled("wide", card(title, null, element("ul.notes", items)));
 }
 
 const content = parseExactly(document.getElementById("content").textContent);
+const noticed = content.notes.filter((note) => !content.routine.includes(note));
+const [verdict, ...chapters] = findings(content.evaluation);
 document.body.append(
   masthead("model report", content.name, content.version, ...subject(content.evaluation)),
   element(
     "main",
-    findings(content.evaluation),
-    chapter("The data", [importanceCard(content), columnsCard(content), notesCard(content)]),
+    verdict,
+    notesCard("What training noticed", noticed),
+    chapters,
+    chapter("The data", [
+      importanceCard(content),
+      columnsCard(content),
+      notesCard("How it was trained", content.routine),
+    ]),
   ),
 );

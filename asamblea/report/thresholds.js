@@ -89,8 +89,10 @@ function thresholdsCard({ curves, positive }, used) {
       curves.reduce((a, b) => (Math.abs(b[key] - goal) < Math.abs(a[key] - goal) ? b : a)),
     ),
   );
-  const others = [...new Set(nearest)].filter((point) => point.threshold !== used.threshold);
-  const rows = [used, ...others]
+  const outcome = (point) => `${point.true_positives} ${point.false_positives}`;
+  const others = nearest.filter((point) => point.threshold !== used.threshold);
+  const rows = [...Map.groupBy([used, ...others], outcome).values()]
+    .map(([first]) => first)
     .sort((a, b) => b.threshold - a.threshold)
     .map((point) =>
       [
