@@ -1,6 +1,8 @@
 """A text column as a few inputs of a member: a flag for each choice, or a linear model's scores."""
 
 import threading
+from collections.abc import Iterator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -67,29 +69,47 @@ def _scores(
     response /= response.std() or 1.0
 
     folds = assign_folds(data, rows, _FOLDS, seed=0)
-    trials = (_ridge(tfidf, response, counts * (folds > 0), penalty) for penalty in _PENALTIES)
+    trials = _ridges(tfidf, response, [(counts * (folds > 0), penalty) for penalty in _PENALTIES])
     errors = [(counts * (folds == 0)) @ np.square(tfidf @ fit - response) for fit in trials]
     penalty = _PENALTIES[np.sum(errors, axis=1).argmin()]
+    held = [folds == fold for fold in np.unique(folds)]
+    problems = [(counts, penalty), *((counts * ~part, penalty) for part in held)]
+    whole, *fits = _ridges(tfidf, response, problems)
     scores = np.zeros_like(response)
-    for fold in np.unique(folds):
-        fit = _ridge(tfidf, response, counts * (folds != fold), penalty)
-        scores[folds == fold] = tfidf[folds == fold] @ fit
+    for part, fit in zip(held, fits, strict=True):
+        scores[part] = (tfidf @ fit)[part]
     spread = max(scores.std(), 0.05)
-    fit = _ridge(tfidf, response, counts, penalty)
-    return word_sum(fit * idf[:, None] / spread, idf**2), scores / spread
+    return word_sum(whole * idf[:, None] / spread, idf**2), scores / spread
 
 
-def _ridge(matrix: csr_array, response: Floats, counts: Floats, penalty: float) -> Floats:
-    """Conjugate gradients for all outputs at once; scikit-learn's would take them one by one."""
-    transposed = matrix.T
-    direction = residual = transposed @ (counts[:, None] * response)
+def _ridges(
+    matrix: csr_array, response: Floats, problems: list[tuple[Floats, float]]
+) -> Iterator[Floats]:
+    """A fit for each pair of row weights and penalty. A few share each pass over the words."""
+    outputs = response.shape[1]
+    together = _MOST_SCORES // outputs
+    for start in range(0, len(problems), together):
+        counts, penalties = zip(*problems[start : start + together], strict=True)
+        fits = _solve(
+            matrix,
+            np.tile(response, len(counts)),
+            np.column_stack(counts).repeat(outputs, axis=1),
+            np.repeat(penalties, outputs),
+        )
+        yield from np.hsplit(fits, len(counts))
+
+
+def _solve(matrix: csr_array, response: Floats, counts: Floats, penalties: Floats) -> Floats:
+    """Conjugate gradients for all columns at once; scikit-learn's would take them one by one."""
+    transposed, dots = matrix.T, partial(np.einsum, "ij,ij->j")
+    direction = residual = transposed @ (counts * response)
     fit: Floats = np.zeros_like(residual)
-    square = np.square(residual).sum(axis=0) + 1e-300
+    square = dots(residual, residual) + 1e-300
     for _ in range(_STEPS):
-        image = transposed @ (counts[:, None] * (matrix @ direction)) + penalty * direction
-        step = square / ((direction * image).sum(axis=0) + 1e-200)
+        image = transposed @ (counts * (matrix @ direction)) + penalties * direction
+        step = square / (dots(direction, image) + 1e-200)
         fit += step * direction
         residual = residual - step * image
-        before, square = square, np.square(residual).sum(axis=0) + 1e-300
+        before, square = square, dots(residual, residual) + 1e-300
         direction = residual + square / before * direction
     return fit
