@@ -13,8 +13,7 @@ from .header_footer import (
     FEWEST_ROWS,
     HEAD_ROWS,
     blank_note,
-    count_footnotes,
-    footnote_note,
+    read_footnotes,
     read_header,
     starts_like_a_number,
     without_totals,
@@ -196,9 +195,9 @@ class _Reader:
         skipped = block.records.shape[1] - records.shape[1]
         rows = [block.record(index) for index in last + skipped]
         lines = (records[_LINE, last] + self._line).tolist()
-        count = count_footnotes(rows, last.tolist(), len(self._names))
-        notes += [footnote_note(lines[at], rows[at]) for at in range(-count, 0)]
-        return records[:, : last[-count]] if count else records
+        remarks = read_footnotes(rows, lines, last.tolist(), len(self._names))
+        notes += remarks
+        return records[:, : last[-len(remarks)]] if remarks else records
 
     def _rows_of(
         self, records: Array, cells: Texts, final: bool, notes: list[str]

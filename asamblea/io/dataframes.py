@@ -26,9 +26,9 @@ def as_cells(values: Any) -> Cells:
             return np.asarray(values / np.timedelta64(1, "s"))  # a duration is its seconds
         if values.ndim == 1:
             return values if values.dtype.kind in "biufMO" else objects(values.tolist())
-    elif _library(values) == "polars" and hasattr(values, "dtype"):
+    elif _library(values.__class__) == "polars" and hasattr(values, "dtype"):
         return _polars_cells(values)
-    elif _library(values) == "pandas" and hasattr(values, "dtype"):
+    elif _library(values.__class__) == "pandas" and hasattr(values, "dtype"):
         return _pandas_cells(values)
     elif isinstance(values, Sequence) and not isinstance(values, str | bytes):
         return objects(values)
@@ -42,7 +42,7 @@ def frame_table(frame: Any) -> Table | None:
     categorical, index = [], []
     if isinstance(frame, Mapping):
         named = list(frame.items())
-    elif _library(frame) == "pandas" and hasattr(frame, "columns"):
+    elif _library(frame.__class__) == "pandas" and hasattr(frame, "columns"):
         # Making a series of each column costs more than scoring a few rows.
         dtypes = frame.dtypes.tolist()
         alike = len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype)
@@ -53,7 +53,7 @@ def frame_table(frame: Any) -> Table | None:
             categorical = [at for at, dtype in enumerate(dtypes) if _is_categorical(dtype)]
         index = [name for name in frame.index.names if name is not None and name not in frame]
         named += [(name, frame.index.get_level_values(name)) for name in index]
-    elif _library(frame) == "polars" and hasattr(frame, "get_columns"):
+    elif _library(frame.__class__) == "polars" and hasattr(frame, "get_columns"):
         named = [(series.name, series) for series in frame.get_columns()]
         categorical = [at for at, dtype in enumerate(frame.dtypes) if _is_categorical(dtype)]
     else:
@@ -81,14 +81,9 @@ def _is_categorical(dtype: object) -> bool:
     return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
-def _library(value: object) -> str:
-    """The library of a frame or a series, of its own class or a subclass."""
-    kind: Any = type(value)
-    return _defining_library(kind)
-
-
 @lru_cache
-def _defining_library(kind: Any) -> str:
+def _library(kind: Any) -> str:
+    """The library that defines a frame's or a series' class, or one of its bases."""
     modules = {base.__module__.partition(".")[0] for base in kind.__mro__}
     return next(iter(modules & {"pandas", "polars"}), "")
 

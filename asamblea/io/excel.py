@@ -4,7 +4,7 @@ import io
 import logging
 import re
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile
 
 import fastexcel
@@ -14,7 +14,7 @@ import polars as pl
 from ..arrays import Array
 from ..errors import InputError, UnreadableError
 from .dataframes import as_cells
-from .header_footer import HEAD_ROWS, blank_note, count_footnotes, footnote_note, read_header
+from .header_footer import HEAD_ROWS, blank_note, read_footnotes, read_header
 from .table import Cells, FileOptions, Table, name_columns, objects
 
 _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
@@ -51,8 +51,13 @@ def _read(data: bytes, origin: str, options: FileOptions) -> Table:
     book = fastexcel.read_excel(data)
     chosen = options.sheet is None and len(book.sheet_names) > 1
     sheet = _choose_sheet(book, origin, options.sheet)
+
+    @cache
+    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
     # Text alone would round numbers to nine decimals, and numbers alone would lose the text.
-    texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
+    texts, numbers = load("string"), load("float")
     if texts.is_empty():
         raise InputError(f"{origin}: sheet {sheet!r} is empty")
     blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
@@ -69,18 +74,14 @@ def _read(data: bytes, origin: str, options: FileOptions) -> Table:
         if (name and header.end) or texts[rows, at].null_count() < len(rows)
     ]
     tail, lines = texts[rows[-HEAD_ROWS:], used].fill_null("").rows(), rows[-HEAD_ROWS:] + 1
-    remarks = count_footnotes(tail, lines.tolist(), len(used))
-    notes += [footnote_note(lines[at], tail[at]) for at in range(-remarks, 0)]
-    rows = rows[: len(rows) - remarks]
+    remarks = read_footnotes(tail, lines.tolist(), lines.tolist(), len(used))
+    notes += remarks
+    rows = rows[: len(rows) - len(remarks)]
     if len(rows) and (skipped := rows[-1] - filled[max(header.end - 1, 0)] - len(rows)) > 0:
         notes.append(blank_note(int(skipped)))
     texts, numbers = texts[rows], numbers[rows]
     given = [header.names[at] for at in used] if header.end else header.names[: len(used)]
     names = name_columns(tuple(given), origin)
-
-    @cache
-    def as_booleans() -> pl.DataFrame:
-        return _load(book, sheet, "boolean")[rows]
 
     def cells(column: int) -> Cells:
         text, values = texts[:, column], numbers[:, column].to_numpy()
@@ -89,17 +90,10 @@ def _read(data: bytes, origin: str, options: FileOptions) -> Table:
         if (decimal := numeric & text.str.contains(".", literal=True)).any():
             # So does text such as `2.366`, which must be read by the column's decimal mark. Only
             # as a boolean is text null, and a number not.
-            numeric &= ~decimal | as_booleans()[:, column].is_not_null()
+            numeric &= ~decimal | load("boolean")[rows, column].is_not_null()
         return _cells(text, values, numeric.fill_null(False).to_numpy() & (np.abs(values) < 2**53))
 
     return Table(names, list(map(cells, used)), len(rows), origin, rows + 1, notes=notes)
-
-
-def _load(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
-    frame: pl.DataFrame = book.load_sheet(
-        sheet, header_row=None, skip_rows=0, dtypes=dtype
-    ).to_polars()
-    return frame
 
 
 def _choose_sheet(book: Any, origin: str, sheet: str | None) -> str:

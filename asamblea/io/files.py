@@ -5,14 +5,14 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import distribution
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ..errors import InputError, TooLargeError, UnreadableError
 from .csv import read_delimited
@@ -28,10 +28,10 @@ BLOCK_BYTES = 4 << 20
 LARGEST_WHOLE = 2_000_000_000  # cells are found by 32-bit offsets
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_STDIN = "standard input"
 _JSON = (".json", ".jsonl", ".ndjson")
+_BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-_Progress = Callable[[float], None]
 
 
 def read_table(source: Any, **reading: Any) -> Table:
@@ -40,13 +40,14 @@ def read_table(source: Any, **reading: Any) -> Table:
     The keywords are the fields of `FileOptions`.
     """
     options = FileOptions(**reading)
-    if isinstance(source, str | os.PathLike):
-        (table,) = without_totals(_read(os.fspath(source), options, None))
+    if isinstance(source, Table):
+        table = source
+    elif isinstance(source, str | os.PathLike):
+        (table,) = without_totals(_read(os.fspath(source), options))
+    elif (frame := frame_table(source)) is not None:
+        table = _with_valid_text(frame)
     else:
-        found = source if isinstance(source, Table) else frame_table(source)
-        if found is None:
-            raise InputError(f"Data must be a path or a data frame, not {type(source).__name__}")
-        table = found if found is source else _with_valid_text(found)
+        raise InputError(f"Data must be a path or a data frame, not {type(source).__name__}")
     if not table.rows:
         raise InputError(f"{table.origin or 'The table'} has a header but no rows")
     return table if options == FileOptions() else replace(table, options=options)
@@ -71,47 +72,33 @@ def read_blocks(
 
     Every block has those `needed` columns that the file has, even if they start late in it.
     """
-    share = 0.0
-
-    def progress(done: float) -> None:
-        nonlocal share
-        share = min(done, 1.0)
-
-    again = Path(source).is_file() or Path(source).is_dir()
-    read = partial(_read, source, options, BLOCK_BYTES, needed=needed)
-    for table in without_totals(read(progress), read if again else None):
-        yield replace(table, options=options), share
+    read = partial(_read, source, options, BLOCK_BYTES, needed)
+    can_reread = Path(source).is_file() or Path(source).is_dir()
+    for table in without_totals(read(), read if can_reread else None):
+        yield replace(table, options=options), table.share
 
 
 def _read(
-    source: str,
-    options: FileOptions,
-    block_bytes: int | None,
-    progress: _Progress = lambda done: None,
-    needed: Sequence[str] = (),
+    source: str, options: FileOptions, block_bytes: int = 0, needed: Sequence[str] = ()
 ) -> Iterator[Table]:
+    """Without `block_bytes`, the whole file is one block."""
+    path = Path(source)
     if source.startswith("example:"):
         yield _read_example(source)
-        return
-    origin = "standard input" if source == "-" else Path(source).name
-    if source != "-" and Path(source).is_dir():
+    elif source != "-" and path.is_dir():
         from .parquet import read_parquet
 
-        yield from read_parquet(Path(source).resolve(), origin or source, block_bytes, progress)
-        return
-    with ExitStack() as stack:
+        yield from read_parquet(path.resolve(), path.name or source, block_bytes)
+    else:
+        origin = _STDIN if source == "-" else path.name
         try:
-            file: IO[bytes] = (
-                sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
-            )
+            opened = nullcontext(sys.stdin.buffer) if source == "-" else path.open("rb")
         except OSError as error:
             cause = "a table must be a local file" if "://" in source else error.strerror
             raise InputError(f"Cannot read {source}: {cause}") from None
-        stream: Any = file
-        if stream.peek(2).startswith(_GZIP):
-            stream = stack.enter_context(gzip.GzipFile(fileobj=file))
         try:
-            yield from _read_stream(file, stream, origin, options, block_bytes, progress, needed)
+            with opened as file:
+                yield from _read_file(file, origin, options, block_bytes, needed)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise UnreadableError(f"{origin} is a damaged gzip file: {error}") from None
 
@@ -126,59 +113,39 @@ def _read_example(source: str) -> Table:
     return Table(names, [*features.values(), targets], len(targets), source)
 
 
-def _read_stream(
-    file: IO[bytes],
-    stream: Any,
-    origin: str,
-    options: FileOptions,
-    block_bytes: int | None,
-    progress: _Progress,
-    needed: Sequence[str],
+def _read_file(
+    file: Any, origin: str, options: FileOptions, block_bytes: int, needed: Sequence[str]
 ) -> Iterator[Table]:
-    magic = stream.peek(4)[:4]
-    if magic in _WORKBOOKS:
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+    size = 0 if origin == _STDIN else os.fstat(file.fileno()).st_size  # a pipe has none
+    head = stream.peek(32)[:32]
+    if head.startswith(_WORKBOOKS):
         from .excel import read_workbook
 
         yield read_workbook(stream.read(), origin, options)
-        return
-    if options.sheet is not None:
+    elif options.sheet is not None:
         raise InputError(
             f"{origin} is not a workbook, so it has no sheets",
             remedy="--sheet is for Excel workbooks",
         )
-    if magic == _PARQUET and not _is_text(stream.peek(32)[:32]):
+    elif head.startswith(_PARQUET) and _BINARY.search(head):  # or else PAR1 is a column's name
         from .parquet import read_parquet
 
-        on_disk = stream is file and isinstance(file.name, str) and Path(file.name).is_file()
-        whole = Path(file.name).resolve() if on_disk else stream.read()
-        yield from read_parquet(whole, origin, block_bytes, progress)
-        return
-    notes: list[str] = []
-    chunks = as_utf8(_chunks(file, stream, progress), origin, options, notes)
-    if block_bytes is None:
-        chunks = iter([_join(chunks, origin)])
-    first = next(chunks, b"")
-    is_json = origin.lower().removesuffix(".gz").endswith(_JSON) or looks_like_json(first)
-    chunks = chain([first], chunks)
-    tables = (
-        read_json(chunks, origin, needed) if is_json else read_delimited(chunks, origin, options)
-    )
-    for table in tables:
-        yield replace(table, notes=[*notes, *table.notes])
-        notes.clear()
-
-
-def _is_text(head: bytes) -> bool:
-    """True of a CSV file whose first column is named PAR1."""
-    return all(byte >= 32 or byte in b"\t\r\n" for byte in head)
-
-
-def _chunks(file: IO[bytes], stream: IO[bytes], progress: _Progress) -> Iterator[bytes]:
-    size = os.fstat(file.fileno()).st_size if file is not sys.stdin.buffer else 0
-    while chunk := stream.read(BLOCK_BYTES):
-        if size:
-            progress(file.tell() / size)
-        yield chunk
+        on_disk = size and stream is file and Path(file.name).is_file()
+        source = Path(file.name).resolve() if on_disk else stream.read()
+        yield from read_parquet(source, origin, block_bytes)
+    else:
+        notes: list[str] = []
+        chunks = as_utf8(iter(partial(stream.read, BLOCK_BYTES), b""), origin, options, notes)
+        first = next(chunks, b"") if block_bytes else _join(chunks, origin)
+        if origin.lower().removesuffix(".gz").endswith(_JSON) or looks_like_json(first):
+            tables = read_json(chain([first], chunks), origin, needed)
+        else:
+            tables = read_delimited(chain([first], chunks), origin, options)
+        for table in tables:
+            share = min(file.tell() / size, 1.0) if size else 0.0
+            yield replace(table, notes=[*notes, *table.notes], share=share)
+            notes.clear()
 
 
 def _join(chunks: Iterator[bytes], origin: str) -> bytes:

@@ -148,8 +148,10 @@ def _is_series(names: Sequence[str]) -> bool:
     return bool(len(steps) and ((steps == 1).all() or (len(steps) > 6 and (steps > 0).all())))
 
 
-def count_footnotes(rows: Sequence[Sequence[str]], places: Sequence[int], width: int) -> int:
-    """How many of a table's last lines are remarks. Their `places` show where blank lines were.
+def read_footnotes(
+    rows: Sequence[Sequence[str]], lines: Sequence[int], places: Sequence[int], width: int
+) -> list[str]:
+    """A note for each of a table's last rows that is a remark. Gaps in `places` are blank lines.
 
     A remark is text in the first cell alone. So may a row be, and therefore no row above may look
     like that, and the first remark must follow a blank line or start as `Source: …` does.
@@ -157,21 +159,21 @@ def count_footnotes(rows: Sequence[Sequence[str]], places: Sequence[int], width:
     alone = [width > 1 and not any(map(str.strip, row[1:])) for row in rows]
     start = alone.count(False)
     if not start or not all(alone[start:]):
-        return 0
+        return []
     is_prose = any(_REMARK.match(row[0]) or row[0].count(" ") > 6 for row in rows[:start])
     is_tight = places[start - 1] - places[0] < 1.5 * start - 1
-    for at in range(start, len(rows)):
+
+    def starts_the_remarks(at: int) -> bool:
         text = rows[at][0].strip()
         if is_tight and places[at] > places[at - 1] + 1:
-            if " " in text and not starts_like_a_number(text):
-                return len(rows) - at
-        elif _REMARK.match(text) and (len(rows[at]) < width or not is_prose):
-            return len(rows) - at
-    return 0
+            return " " in text and not starts_like_a_number(text)
+        return bool(_REMARK.match(text)) and (len(rows[at]) < width or not is_prose)
 
-
-def footnote_note(line: int, cells: Sequence[str]) -> str:
-    return f"Line {line} is below the table, and was read as a remark: {_quote(cells)}."
+    first = next(filter(starts_the_remarks, range(start, len(rows))), len(rows))
+    return [
+        f"Line {line} is below the table, and was read as a remark: {_quote(row)}."
+        for line, row in zip(lines[first:], rows[first:], strict=True)
+    ]
 
 
 def _first_full_line(rows: Sequence[Sequence[str]]) -> int:

@@ -3,8 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -23,9 +22,7 @@ _MOST_DIGITS = 38  # of a decimal in polars
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def read_parquet(
-    source: Path | bytes, origin: str, block_bytes: int | None, progress: Callable[[float], None]
-) -> Iterator[Table]:
+def read_parquet(source: Path | bytes, origin: str, block_bytes: int) -> Iterator[Table]:
     try:
         scan, first = _scan(source, origin)
         stored = scan.collect_schema()
@@ -39,10 +36,17 @@ def read_parquet(
         frames = scan.collect_batches(chunk_size=size) if 0 < size < total else [scan.collect()]
         done = 0
         for frame in frames:
-            names = name_columns(tuple(frame.columns), origin)
-            table = Table(names, list(map(as_cells, frame)), len(frame), origin, first_row=done + 1)
-            progress((done + len(frame)) / max(total, 1))
-            yield replace(table, notes=[] if done else notes, categorical=categorical, index=index)
+            yield Table(
+                name_columns(tuple(frame.columns), origin),
+                list(map(as_cells, frame)),
+                len(frame),
+                origin,
+                first_row=done + 1,
+                notes=[] if done else notes,
+                categorical=categorical,
+                index=index,
+                share=(done + len(frame)) / max(total, 1),
+            )
             done += len(frame)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]

@@ -205,6 +205,7 @@ class Table:
     options: FileOptions = FileOptions()
     categorical: Collection[str] = ()  # the columns that a frame declares to be categories
     index: Collection[str] = ()  # the columns that are a pandas frame's named index
+    share: float = 0.0  # of the file, that had been read when this block was
 
     def __len__(self) -> int:
         return self.rows

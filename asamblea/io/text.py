@@ -8,10 +8,10 @@ from itertools import chain, islice
 
 from ..errors import InputError, UnreadableError
 from .table import FileOptions
+from .values import ANONYMOUS_ROWS
 
 _LIKELY = ["utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NOT_ASCII = re.compile(rb"[^\r\n,;\t]{0,20}[\x80-\xff][^\r\n,;\t]{0,20}")
-_LEAST_ROWS = 5  # a model stores its notes, so they quote no cell that could identify a row
 
 
 def codec_name(encoding: str) -> str:
@@ -67,7 +67,7 @@ def _identify(chunk: bytes, origin: str, usual: str | None, notes: list[str]) ->
     if best.encoding == "cp1252":  # other code pages, such as Polish and Turkish, look the same
         cells = _odd_cells(chunk)
         letters = (bytes([byte]) for byte in b"".join(cells) if byte > 127)
-        common = [cell for cell, count in cells.items() if count >= _LEAST_ROWS]
+        common = [cell for cell, count in cells.items() if count >= ANONYMOUS_ROWS]
         sample = _quote(common or dict.fromkeys(letters), "cp1252")
         notes.append(
             f"The text was read as Windows-1252, as in {sample}. If that is "

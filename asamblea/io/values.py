@@ -15,6 +15,9 @@ import numpy as np
 
 DecimalMark = Literal[".", ","]
 
+# A model stores no cell, word, bin or example that fewer rows share, for it could identify one.
+ANONYMOUS_ROWS = 5
+
 MISSING_MARKERS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a", "nan", "nat", "null", "none", "<na>"}
     | {"\\n", "#n/a", "#div/0!", "#null!", "#num!", "#ref!", "#value!", "#name?", "0000-00-00"}

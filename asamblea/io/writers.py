@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
 
 import polars as pl
 
@@ -18,8 +17,6 @@ from .table import FORMULA
 _SIGNED_NUMBER = r"^'*[-+][0-9.,]+([eE][-+]?[0-9]+)?%?$"
 _PARQUET = (".parquet", ".pq")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".gz", ".zip", ".feather")
-
-_Write = Callable[[bytes], object]
 
 
 class Renderer:
@@ -73,7 +70,7 @@ def _needs_guard(series: pl.Series) -> pl.Series:
 
 
 @contextmanager
-def destination(path: Path | None) -> Iterator[_Write]:
+def destination(path: Path | None) -> Iterator[Callable[[bytes], object]]:
     """Where rendered blocks go, in order. None is standard output."""
     if path is None:
         yield sys.stdout.buffer.write
@@ -89,9 +86,16 @@ def destination(path: Path | None) -> Iterator[_Write]:
     with TemporaryDirectory(prefix=".asamblea-", dir=final.parent) as folder:
         draft = Path(folder, "output")
         with draft.open("wb") as file:
-            if path.suffix.lower() in _PARQUET:
-                with _joined_parquet(Path(folder), file) as write:
-                    yield write
+            if path.suffix.lower() in _PARQUET:  # each block is a file, until all are joined
+                parts: list[Path] = []
+
+                def write(block: bytes) -> None:
+                    parts.append(Path(folder, str(len(parts))))
+                    parts[-1].write_bytes(block)
+
+                yield write
+                scans = [pl.scan_parquet(p, glob=False, hive_partitioning=False) for p in parts]
+                pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
             else:
                 yield file.write
             file.flush()
@@ -99,16 +103,3 @@ def destination(path: Path | None) -> Iterator[_Write]:
         if final.exists():
             draft.chmod(final.stat().st_mode)
         draft.replace(final)
-
-
-@contextmanager
-def _joined_parquet(folder: Path, file: IO[bytes]) -> Iterator[_Write]:
-    parts: list[Path] = []
-
-    def write(block: bytes) -> None:
-        parts.append(folder / str(len(parts)))
-        parts[-1].write_bytes(block)
-
-    yield write
-    scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-    pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
