@@ -8,8 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, time
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,59 +26,55 @@ from ..io.table import (
     without_repeats,
 )
 from ..io.values import MISSING_MARKERS, DecimalMark, fold, parse_number, plain, tidy
-from .columns import Column, Label
-from .dates import (
-    DAY,
-    Moment,
-    describe_offset,
-    moment_of,
-    parse_clock,
-    parse_date,
-    seconds_of_day,
-)
+from .columns import Column, Label, Slot
+from .dates import DAY, moment_of, on_our_clock, parse_clock, read_date, seconds_of_day
 from .hashing import category_hash
-from .parsing import BARE, TRUTH, CellError, parse_quantity, show, show_all, spell
-from .words import STEM, split_words
+from .parsing import (
+    BARE,
+    STEM,
+    TRUTH,
+    CellError,
+    parse_quantity,
+    show,
+    show_all,
+    spell,
+    split_words,
+)
 
 # Trees compare in float32, where anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
 _MOST_SPELLINGS = 256
-
-
-@dataclass(frozen=True)
-class Slot:
-    """One column of the encoded matrix."""
-
-    name: str
-    column: str  # the input column that it comes from
-    categories: int  # 0 where it is numeric
+_PADDED = re.compile(r"0\d{0,14}")
 
 
 class ColumnType:
     """How the cells of one column become numbers.
 
-    Reading a cell gives `size` floats, with NaN for a missing value, or raises `CellError`. The
-    encoder then turns these into the column's `slots`, by one of its `steps` each.
+    `interpret` reads a cell as a float, or as an array of `size` floats, with NaN for a missing
+    value, or raises `CellError`. The encoder turns these into the column's `slots`, by its `steps`.
     """
 
     size = 1
     steps: tuple[str, ...] = ("copy",)
     unseen = math.nan  # what a category that training never saw is read as
     mark = ""  # the decimal mark, if cells that are plain numbers may be taken as they are
+    valid_cell: Label = 0  # the example of a column that stores none
 
     def __init__(self, column: Column) -> None:
         self.column = column
         self.markers = MISSING_MARKERS.union(column.missing)
-        self.read: Callable[[object], float] = self.interpret  # the same, but perhaps cached
+        self.read: Callable[[object], Any] = self.interpret  # the same, but perhaps cached
 
     def slots(self) -> list[Slot]:
         return [Slot(self.column.name, self.column.name, len(self.column.categories))]
 
     def example(self) -> Label:
-        """A valid cell, for a column that stores no example of its own."""
-        raise NotImplementedError
+        column = self.column
+        if column.example is not None:
+            return column.example
+        return next(iter(column.allowed or column.categories), self.valid_cell)
 
-    def interpret(self, value: object) -> float:
+    def interpret(self, value: object) -> float | Floats:
         raise NotImplementedError
 
     def is_missing(self, value: object) -> bool:
@@ -86,7 +83,7 @@ class ColumnType:
     def read_all(self, cells: Cells) -> Floats:
         """A whole column: a vector, or rows × `size`. An error carries its first row."""
         values, codes = distinct(cells)
-        results = np.empty(len(values))
+        results = np.empty(len(values) if self.size == 1 else (len(values), self.size))
         failures = {}
         for index, value in enumerate(values):
             try:
@@ -99,17 +96,13 @@ class ColumnType:
             row = int(np.isin(codes, list(failures)).argmax())
             failures[codes[row]].row = row
             raise failures[codes[row]]
-        return results[codes]
+        return results.take(codes, axis=0)
 
 
 class NumberType(ColumnType):
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.mark = column.decimal
-        self._takes_booleans = column.exact  # as an imported model's original does
-
-    def example(self) -> Label:
-        return next(iter(self.column.allowed), 0)
 
     def interpret(self, value: object) -> float:
         if type(value) is not float and type(value) is not int:
@@ -118,8 +111,9 @@ class NumberType(ColumnType):
                 return math.nan
             if isinstance(value, str):
                 value = self._parse(value)
+            # An imported model takes booleans for numbers, as its original does.
             elif not isinstance(value, int | float) or (
-                type(value) is bool and not self._takes_booleans
+                type(value) is bool and not self.column.exact
             ):
                 raise CellError(f"{show(value)} is not a number")
         if value > LARGEST or value < -LARGEST:
@@ -182,7 +176,7 @@ class CategoryType(ColumnType):
         shared = Counter(key for key, _ in keys)
         self._keys = {key: code for key, code in keys if shared[key] == 1 and key != "nan"}
         # pandas and spreadsheets turn the code 00420 into the number 420.
-        padded = [] if exact else [text for text in self._texts if _is_padded(text)]
+        padded = [] if exact else list(filter(_PADDED.fullmatch, self._texts))
         self._unpadded = {int(text): self._texts[text] for text in padded}
         if len(self._unpadded) < len(padded):
             self._unpadded = {}
@@ -191,9 +185,6 @@ class CategoryType(ColumnType):
 
     def labels(self) -> Sequence[Label]:
         return self.column.categories
-
-    def example(self) -> Label:
-        return next(iter(self.labels()), 0)
 
     def interpret(self, value: object) -> float:
         value = plain(value)
@@ -241,6 +232,7 @@ class BooleanType(CategoryType):
     """Two categories, whose slot is numeric: 0, 1, or NaN for anything else."""
 
     steps = ("boolean",)
+    valid_cell = False
 
     def __init__(self, column: Column) -> None:
         super().__init__(column)
@@ -257,6 +249,8 @@ class HashedType(ColumnType):
     `categories` holds only those that another part of the model knows by name.
     """
 
+    valid_cell = "other"
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self._known = frozenset(column.categories)
@@ -266,9 +260,6 @@ class HashedType(ColumnType):
 
     def slots(self) -> list[Slot]:
         return [Slot(self.column.name, self.column.name, 0)]
-
-    def example(self) -> Label:
-        return next(iter(self.column.categories), "other")
 
     def interpret(self, value: object) -> float:
         value = plain(value)
@@ -294,20 +285,19 @@ class DateType(ColumnType):
     The time is the one on the clock, in the zones of the training rows: noon is noon.
     """
 
+    valid_cell = "2021-04-25T12:00:00"
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         self.steps = column.parts
-        self._order = column.date_order
         self._is_clock = column.parts == ("hour",)
+        self._on_our_clock = partial(on_our_clock, column.offsets, "hour" in column.parts)
         # Whether a date, such as 9999-12-31, stands for a missing value.
         self._has_marker_dates = any(m[:1].isdigit() and len(m) >= 10 for m in column.missing)
 
     def slots(self) -> list[Slot]:
         name = self.column.name
         return [Slot(f"{name} ({part})", name, 0) for part in self.column.parts]
-
-    def example(self) -> Label:
-        return "2021-04-25T12:00:00"
 
     def interpret(self, value: object) -> float:
         value = plain(value)
@@ -324,7 +314,7 @@ class DateType(ColumnType):
         if isinstance(value, str):
             if self._is_clock and (moment := parse_clock(value)):
                 return self._on_our_clock(moment, value) % DAY
-            if moment := self._parse(value):
+            if moment := read_date(value, self.column.date_order, self.column.first_year):
                 return self._on_our_clock(moment, value)
         if self.is_missing(value):
             return math.nan
@@ -343,82 +333,36 @@ class DateType(ColumnType):
                 return seconds
         return super().read_all(cells)
 
-    def _on_our_clock(self, moment: Moment, cell: object) -> float:
-        (seconds, offset), known = moment, self.column.offsets
-        if offset is None or (known and offset in known):
-            return seconds
-        if known is None or len(known) == 1:
-            ours = known[0] if known else 0.0
-            if ours and offset and abs(offset - ours) == 3600:
-                return seconds  # summer time
-            if not math.isnan(offset):
-                return seconds - offset + ours
-            raise CellError(
-                f"{show(cell)} names its time zone; give an offset, such as {describe_offset(ours)}"
-            )
-        if offset or "hour" not in self.steps:
-            return seconds
-        raise CellError(
-            f"{show(cell)} is in UTC, but the model knows local times; give the local time"
-        )
-
-    def _parse(self, text: str) -> Moment | None:
-        first_year = self.column.first_year
-        moment = parse_date(text, self._order or "dmy", first_year)
-        if moment is not None and (self._order or text[:4].isdigit()):
-            return moment
-        other = parse_date(text, "dmy" if self._order == "mdy" else "mdy", first_year)
-        if self._order and other is not None:
-            first = {"dmy": "day", "mdy": "month", "ymd": "year"}[self._order]
-            fault = f"is not a date with the {first} first"
-        elif moment is not None and other is not None and moment[0] != other[0]:
-            fault = "could have the day or the month first"
-        else:
-            return other if moment is None else moment
-        raise CellError(
-            f"{show(text)} {fault}; write it year first, as in 2021-04-25",
-            "or give the file's order with --date-order",
-        )
-
 
 class TextType(ColumnType):
     """A cell is read as the codes of its words. The code after the last fills the other slots."""
 
+    valid_cell = "text"
+
     def __init__(self, column: Column) -> None:
         super().__init__(column)
-        self.size, self.codes = column.length, len(column.words)
+        self.size, self.no_words = column.length, np.full(column.length, float(len(column.words)))
         self._known = {word: float(code) for code, word in enumerate(column.words)}
         self._stem = None if column.separator else STEM  # a choice is known whole, or not at all
 
     def slots(self) -> list[Slot]:
-        name = self.column.name
-        return [Slot(f"{name} (word {at + 1})", name, self.codes) for at in range(self.size)]
+        name, words = self.column.name, len(self.column.words)
+        return [Slot(f"{name} (word {at + 1})", name, words) for at in range(self.size)]
 
-    def example(self) -> Label:
-        return "text"
-
-    def read_all(self, cells: Cells) -> Floats:
-        values, rows = distinct(cells)
-        codes = np.full((len(values), self.size), float(self.codes))
-        for index, value in enumerate(values):
-            try:
-                found = self._codes_of(value)
-            except CellError as error:
-                error.row = int((rows == index).argmax())
-                raise
-            codes[index, : len(found)] = found
-        return codes.take(rows, axis=0)
-
-    def _codes_of(self, value: object) -> list[float]:
+    def interpret(self, value: object) -> Floats:
         value = plain(value)
         if value is not None and not isinstance(value, str | int | float | date | time):
             raise CellError(f"{show(value)} is not text; send a string")
         text = value if isinstance(value, str) else spell(value).removesuffix(".0")
         if value is None or (len(text) < 100 and self.is_missing(text)):
-            return [math.nan]
-        known, words = self._known, split_words(text, self.column.separator)
-        stored = dict.fromkeys(word if word in known else word[: self._stem] for word in words)
-        return [known[word] for word in stored if word in known][: self.size]
+            found = [math.nan]
+        else:
+            known, words = self._known, split_words(text, self.column.separator)
+            stored = dict.fromkeys(word if word in known else word[: self._stem] for word in words)
+            found = [known[word] for word in stored if word in known][: self.size]
+        codes = self.no_words.copy()
+        codes[: len(found)] = found
+        return codes
 
 
 # An ignored column has no type: its cells are never read.
@@ -452,7 +396,3 @@ class _SpellingCache(dict[object, float]):
 
 def _out_of_range(value: float) -> CellError:
     return CellError(f"{show(value)} is out of range; numbers must lie within ±3.4e38")
-
-
-def _is_padded(text: str) -> bool:
-    return text.startswith("0") and text.isdecimal() and len(text) < 16

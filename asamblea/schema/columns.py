@@ -1,18 +1,14 @@
 """What the schema stores about a column."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from ..io.table import (
-    DateOrder,
-)
+from ..io.table import DateOrder
 from ..io.values import DecimalMark
-from .dates import (
-    POSIX_FIRST_YEAR,
-    DatePart,
-)
+from .dates import POSIX_FIRST_YEAR, DatePart
 
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 ColumnKind = Literal["number", "category", "boolean", "hashed", "date", "text", "ignored"]
@@ -45,6 +41,7 @@ class Conventions(Frozen):
     sentinels: tuple[float, ...] = ()  # numbers that stand for a missing value
     unit: str = ""  # what may stand around a number, as `parse_quantity` spells it
     bounds: bool = False  # a number may be a bound, such as `<0.5`
+    percent: bool = True  # a percent sign is taken, as a hundredth
     reason: str = ""  # why training decided as it did
     remarks: tuple[str, ...] = ()  # the guesses that the user should check
 
@@ -56,13 +53,21 @@ class Column(Conventions):
     parts: tuple[DatePart, ...] = ()  # ("hour",) alone is a time of day
     first_year: int = POSIX_FIRST_YEAR  # of the hundred that a two-digit year can mean
     offsets: tuple[float, ...] | None = None  # training's time zones; None: convert all to UTC
-    percent: bool = True  # a percent sign is taken, as a hundredth
     always: bool | None = None  # a boolean's only value in training; the other is unseen
     example: Label | None = None  # a median or the commonest value
     exact: bool = False  # categories match by value, not by folded spelling
     required: bool = False  # a missing value is refused
     closed: bool = False  # an unseen category is refused
     allowed: tuple[float, ...] = ()  # if any, other numbers are refused
-    words: tuple[str, ...] = ()  # of a text: the words and stems that are in several rows
+    words: tuple[str, ...] = ()  # a text's common words and stems; a boolean's for false and true
     length: int = Field(2, ge=2, le=MOST_WORDS_A_TEXT)  # how many different words are read
     separator: str = ""  # if the text is a list of choices, which are then its words
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One column of the encoded matrix."""
+
+    name: str
+    column: str  # the input column that it comes from
+    categories: int  # 0 where it is numeric

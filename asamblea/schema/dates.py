@@ -12,6 +12,7 @@ from datetime import date, datetime, time
 from typing import Literal
 
 from ..io.table import DateOrder
+from .parsing import CellError, show
 
 DatePart = Literal["days", "day_of_year", "day_of_month", "weekday", "hour"]
 
@@ -21,6 +22,7 @@ Moment = tuple[float, float | None]
 
 DAY = 86_400
 POSIX_FIRST_YEAR = 1969  # the first of the hundred years that two digits can mean
+FIRST_FIELDS = {"dmy": "day", "mdy": "month", "ymd": "year"}
 
 _EPOCH = datetime(1970, 1, 1)
 _NAMES = "january february march april may june july august september october november december"
@@ -102,6 +104,45 @@ def parse_date(text: str, order: DateOrder, first_year: int = POSIX_FIRST_YEAR) 
         if form.fullmatch(text) and (found := _DATE.fullmatch(form.sub(usual, text).strip())):
             return _from_fields(found, "mdy", first_year)
     return None
+
+
+def read_date(text: str, order: DateOrder | None, first_year: int) -> Moment | None:
+    """As `parse_date`, but a date that contradicts the order, or needs one, is an error."""
+    moment = parse_date(text, order or "dmy", first_year)
+    if moment is not None and (order or text[:4].isdigit()):
+        return moment
+    other = parse_date(text, "dmy" if order == "mdy" else "mdy", first_year)
+    if order and other is not None:
+        fault = f"is not a date with the {FIRST_FIELDS[order]} first"
+    elif moment is not None and other is not None and moment[0] != other[0]:
+        fault = "could have the day or the month first"
+    else:
+        return other if moment is None else moment
+    raise CellError(
+        f"{show(text)} {fault}; write it year first, as in 2021-04-25",
+        "or give the file's order with --date-order",
+    )
+
+
+def on_our_clock(
+    known: tuple[float, ...] | None, has_hours: bool, moment: Moment, cell: object
+) -> float:
+    """A cell's seconds in a column whose training rows had the `known` offsets."""
+    seconds, offset = moment
+    if offset is None or (known and offset in known):
+        return seconds
+    if known is None or len(known) == 1:
+        ours = known[0] if known else 0.0
+        if ours and offset and abs(offset - ours) == 3600:
+            return seconds  # summer time
+        if not math.isnan(offset):
+            return seconds - offset + ours
+        raise CellError(
+            f"{show(cell)} names its time zone; give an offset, such as {describe_offset(ours)}"
+        )
+    if offset or not has_hours:
+        return seconds
+    raise CellError(f"{show(cell)} is in UTC, but the model knows local times; give the local time")
 
 
 def describe_offset(seconds: float) -> str:

@@ -6,9 +6,8 @@ column, which alone words errors and warnings, so that all forms of one table fa
 """
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain, starmap
 from operator import call
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..errors import InputError
-from ..io.table import Grid, Records, Table, cell_at, objects
+from ..io.table import Grid, Records, Table, cell_at
 from ..jit import inline, jit
 from .column_types import LARGEST, CategoryType, ColumnType, TextType
 from .dates import DAY
@@ -37,6 +36,7 @@ _SURVEY_CELLS = 512
 _NUMBERS = {int, float}
 _NUMBERS_AND_NULL = {*_NUMBERS, type(None)}
 _FLOAT = np.dtype(np.float64)
+_ONE_FLOAT = struct.Struct("d")
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -64,14 +64,12 @@ class Encoded(NamedTuple):
     def warnings(self) -> list[str]:
         warnings = [*self.notes]
         if self.unseen_categories or self.far_values:
-            for name, (count, first, usual) in chain(
-                self.unseen_categories.items(), self.far_values.items()
-            ):
-                rows = f"{count:,} {'row' if count == 1 else 'rows'}"
+            for name, found in (*self.unseen_categories.items(), *self.far_values.items()):
+                rows = f"{found.cells:,} {'row' if found.cells == 1 else 'rows'}"
                 fault = f"has an unseen category in {rows}, counted as unknown"
-                if usual:
-                    fault = f"is far outside its usual range, about {usual}, in {rows}"
-                warnings.append(f"Feature {name!r} {fault}; the first is {first}.")
+                if found.usual:
+                    fault = f"is far outside its usual range, about {found.usual}, in {rows}"
+                warnings.append(f"Feature {name!r} {fault}; the first is {found.first}.")
         return warnings
 
     def without_matrix(self) -> "Encoded":
@@ -98,30 +96,24 @@ def _added(blocks: Iterable[Mapping[str, Unseen]]) -> dict[str, Unseen]:
     return total
 
 
-def _read_wide(kind: ColumnType, cell: object) -> Any:
-    return kind.read_all(objects([cell]))[0].tolist()
-
-
 class Encoder:
     def __init__(
         self, types: Sequence[ColumnType], layout: Layout, profile: Profile | None
     ) -> None:
-        self._profile = profile
-        self._types, self._layout = types, layout
-        self._reads: list[Callable[[object], Any]] = [
-            kind.read if kind.size == 1 else partial(_read_wide, kind) for kind in types
-        ]
-        self._pack = struct.Struct(f"{sum(kind.size for kind in types)}d").pack
+        self._types, self._layout, self._profile = types, layout, profile
+        self._reads = [kind.read for kind in types]
+        self._sizes = [kind.size for kind in types]
+        self._starts = np.cumsum([0, *self._sizes]).tolist()
+        self._pack = struct.Struct(f"{sum(self._sizes)}d").pack
         self._numeric = all(kind.mark for kind in types)
         self._marks = np.array([ord(kind.mark or "\0") for kind in types], np.int64)
-        self._narrow = all(kind.size == 1 for kind in types)
-        self._owners = [at for at, kind in enumerate(types) for _ in range(kind.size)]
-        self._starts = np.cumsum([0, *(kind.size for kind in types)]).tolist()
+        self._narrow = len(types) == sum(self._sizes)
 
         # All of these are indexed like the floats that were read.
-        columns = [types[at].column for at in self._owners]
-        self._unseen = np.array([types[at].unseen for at in self._owners], float)
-        self._units = np.array([_UNITS.get(types[at].steps[0], 1.0) for at in self._owners])
+        self._owners = [kind for kind in types for _ in range(kind.size)]
+        columns = [kind.column for kind in self._owners]
+        self._unseen = np.array([kind.unseen for kind in self._owners], float)
+        self._units = np.array([_UNITS.get(kind.steps[0], 1.0) for kind in self._owners])
         # A float needs a second look if it is under the first limit, over the second, or between 0
         # and the third.
         self._limits = np.array([[-LARGEST], [LARGEST], [0.0]]).repeat(len(columns), axis=1)
@@ -141,13 +133,9 @@ class Encoder:
         self._sentinel_values = np.array([value for _, value in self._sentinels], float)
 
         # Slot by slot, the float that it comes from and the step that makes it.
-        slots = [
-            (at, _STEPS.index(step))
-            for at, owner in enumerate(self._owners)
-            for step in types[owner].steps
-        ]
-        self._sources = np.array([at for at, _ in slots], np.int64)
-        self._steps = np.array([step for _, step in slots], np.int64)
+        steps = [kind.steps for kind in self._owners]
+        self._sources = np.repeat(np.arange(len(steps)), list(map(len, steps)))
+        self._steps = np.array(list(map(_STEPS.index, chain(*steps))), np.int64)
         self._expands = bool(self._steps.any())
         self._row_shape = (len(layout.names),)
         # Whether the caller's own array can be the matrix. Sentinels are replaced in place.
@@ -155,18 +143,17 @@ class Encoder:
 
     def encode(self, rows: Any, first_row: int = 1) -> Encoded:
         """`first_row` is the number that messages give to the first row of a list or an array."""
-        kind = type(rows)
+        kind, values = type(rows), None
         if kind is list:
             values = self._read_list(rows)
-        elif kind is np.ndarray:
-            values = self._read_array(rows)
+        elif kind is np.ndarray and rows.shape[1:] == self._row_shape and rows.dtype.kind in "fiu":
+            used = rows if self._may_share else rows.take(self._layout.used_positions, axis=1)
+            values = self._read_matrix(used)
         elif kind is Records:
-            numbers = rows.matrix
+            used = rows.matrix
             if not self._may_share or rows.names != self._layout.used:
-                numbers = numbers.take(self._layout.positions(rows), axis=1)
-            values = self._read_matrix(numbers)
-        else:
-            values = None
+                used = used.take(self._layout.positions(rows), axis=1)
+            values = self._read_matrix(used)
         if values is not None and (encoded := self._finish(values, first_row)) is not None:
             return encoded
         return self._read_table(self._layout.table(rows, first_row))
@@ -190,13 +177,6 @@ class Encoder:
             return None
         return self._read_cells(picked)
 
-    def _read_array(self, rows: Any) -> Floats | None:
-        if rows.shape[1:] != self._row_shape or rows.dtype.kind not in "fiu":
-            return None
-        if not self._may_share:
-            rows = rows.take(self._layout.used_positions, axis=1)
-        return self._read_matrix(rows)
-
     def _read_matrix(self, numbers: Any) -> Floats | None:
         """The floats of a numeric array that holds just the used columns."""
         if not self._numeric:
@@ -216,7 +196,9 @@ class Encoder:
         return np.ndarray((len(picked), len(self._owners)), _FLOAT, packed)
 
     def _pack_wide(self, *cells: Any) -> bytes:
-        return self._pack(*chain.from_iterable(c if type(c) is list else (c,) for c in cells))
+        return b"".join(
+            [c.tobytes() if type(c) is np.ndarray else _ONE_FLOAT.pack(c) for c in cells]
+        )
 
     def _read_grid(self, grid: Grid, positions: Ints, values: Floats) -> None:
         """Fill in the plain numbers, and the other cells of a few rows. Infinity marks the rest."""
@@ -254,7 +236,7 @@ class Encoder:
         low, high, least = self._limits
         far = (values < low) | (values > high) | ((values > 0) & (values < least))
         for at in np.flatnonzero(far.any(axis=0) & np.isnan(self._unseen)).tolist():
-            kind, row = self._types[self._owners[at]], int(far[:, at].argmax())
+            kind, row = self._owners[at], int(far[:, at].argmax())
             name = kind.column.name
             usual = self._profile and self._profile.columns[name].usual
             place = f"row {rows + row}" if isinstance(rows, int) else rows.place(row, named=False)
@@ -268,7 +250,7 @@ class Encoder:
     def draw(self, profile: Profile, count: int, random: np.random.Generator) -> Floats:
         # A text is drawn without words: made-up ones would say something, and by chance.
         drawn = [
-            np.full((count, kind.size), kind.codes)
+            np.tile(kind.no_words, (count, 1))
             if isinstance(kind, TextType)
             else profile.columns[kind.column.name].draw(count, random)
             for kind in self._types
@@ -286,17 +268,16 @@ class Encoder:
             ):
                 return encoded
             pending = np.flatnonzero((np.abs(values) > LARGEST).any(axis=0)).tolist()
-        positions = positions.tolist()
         for at in pending:
             kind, start = self._types[at], self._starts[at]
             try:
-                floats = kind.read_all(table.columns[positions[at]])
+                floats = kind.read_all(table.columns[int(positions[at])])
             except CellError as error:
                 raise table.error(error.row, kind.column.name, str(error), error.remedy) from None
             values[:, start if kind.size == 1 else slice(start, start + kind.size)] = floats
         if encoded := self._finish(values, table):
             return encoded
-        unseen = self._inspect(values, table, positions)
+        unseen = self._inspect(values, table, positions.repeat(self._sizes).tolist())
         missing, far = int(np.isnan(values).sum()), self._find_far(values, table)
         return Encoded(self._expand(values), missing, unseen, table.notes, far)
 
@@ -316,22 +297,21 @@ class Encoder:
 
     def _inspect(self, values: Floats, table: Table, positions: Sequence[int]) -> dict[str, Unseen]:
         """Raise for a value that is refused, and count the unseen categories."""
+        unseen, counts = values == self._unseen, {}
 
         def cell(row: int, at: int) -> str:
-            return show(cell_at(table.columns[positions[self._owners[at]]], row))
+            return show(cell_at(table.columns[positions[at]], row))
 
         def refuse(row: int, at: int, valid: Sequence[object]) -> InputError:
             cause = f"{cell(row, at)} is not one of {show_all(valid)}"
             if np.isnan(values[row, at]):
                 cause = "the value is missing, and this model takes no missing values here"
-            return table.error(row, self._types[self._owners[at]].column.name, cause)
+            return table.error(row, self._owners[at].column.name, cause)
 
         if place := self._find_refused(values):
-            raise refuse(*place, self._types[self._owners[place[1]]].column.allowed)
-        counts = {}
-        unseen = values == self._unseen
+            raise refuse(*place, self._owners[place[1]].column.allowed)
         for at in np.flatnonzero(unseen.any(axis=0)).tolist():
-            kind, row = self._types[self._owners[at]], int(unseen[:, at].argmax())
+            kind, row = self._owners[at], int(unseen[:, at].argmax())
             column = kind.column
             # An unseen boolean becomes a missing value, which a required column refuses.
             strict = column.closed or (column.required and column.kind == "boolean")

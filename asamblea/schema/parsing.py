@@ -1,6 +1,7 @@
 """What one cell means. Training, the command line and HTTP all read cells by these rules."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,16 @@ _QUANTITY = re.compile(
 )
 _DURATION = re.compile(r"(?:([0-9]{1,6}):)?([0-9]{1,6}):([0-5][0-9](?:[.,][0-9]+)?)")
 BARE, DURATION = "#", "#:#"  # the units of a number alone, and of `31:08`
+
+# A word that is too rare to be stored is read as this many of its first letters, if those are.
+STEM = 5
+
+# Chinese and Japanese have no spaces, so each of their characters is a word. Python's `\w` lacks
+# combining accents and the vowel signs of Indic scripts.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+")
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
+_LONGEST_TEXT = 20_000  # characters; the rest is not read
 
 
 class CellError(ValueError):
@@ -62,6 +73,18 @@ def parse_quantity(text: str, mark: DecimalMark) -> Quantity | None:
     if side := found[1] or found[5]:
         number += (abs(number) or 1) / (-1000 if side in "<≤" else 1000)
     return Quantity(number, f"{found[3].upper()} # {after}".strip(), bool(side))
+
+
+def split_words(text: str, separator: str) -> list[str]:
+    """Each different word once, in order and in lower case. A separator gives choices instead."""
+    text = text[:_LONGEST_TEXT]
+    if separator:
+        found = [choice for choice in map(fold, text.split(separator)) if choice]
+    elif text.isascii():
+        found = _ASCII_WORD.findall(text.lower())
+    else:
+        found = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return list(dict.fromkeys(found))
 
 
 def show(value: object) -> str:

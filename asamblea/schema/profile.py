@@ -14,11 +14,11 @@ import numpy as np
 from pydantic import model_validator
 
 from ..arrays import Floats, Ints
+from ..io.values import ANONYMOUS_ROWS
 from .column_types import CategoryType, ColumnType
 from .columns import Frozen
 
 _BINS = 20
-_LEAST_ROWS = 5  # in a bin, so that none describes a single row
 _ROWS_FOR_LIMITS = 30  # fewer say too little about a range
 _LEAST_DAYS_PAST = 31
 
@@ -57,7 +57,7 @@ class Distribution(Frozen):
     @classmethod
     def of_numbers(cls, values: Floats, are_days: bool = False) -> Self:
         known = np.sort(values[~np.isnan(values)])
-        if len(known) < _LEAST_ROWS:
+        if len(known) < ANONYMOUS_ROWS:
             return cls(missing=1.0, shares=())
         filled = len(known) / len(values)
         ends = _bin_ends(known)
@@ -128,17 +128,14 @@ class Profile(Frozen):
                 found = found.model_copy(update={"usual": None, "limits": None})
             columns[kind.column.name] = found
             slot += len(kind.slots())
-        if not classes:
-            return cls(
-                rows=len(matrix), columns=columns, output=Distribution.of_numbers(predictions)
-            )
-        second = probabilities[:, 1] if classes == 2 and probabilities is not None else None
-        return cls(
-            rows=len(matrix),
-            columns=columns,
-            output=Distribution.of_categories(predictions, classes),
-            probability=None if second is None else Distribution.of_numbers(second),
-        )
+        if classes:
+            output = Distribution.of_categories(predictions, classes)
+        else:
+            output = Distribution.of_numbers(predictions)
+        second = None
+        if classes == 2 and probabilities is not None:
+            second = Distribution.of_numbers(probabilities[:, 1])
+        return cls(rows=len(matrix), columns=columns, output=output, probability=second)
 
 
 def are_days(kind: ColumnType) -> bool:
@@ -162,7 +159,7 @@ def _bin_ends(ordered: Floats) -> Ints:
         changes = np.union1d(right, left[right - left >= len(ordered) / _BINS])
     ends = [0]
     for end in changes.tolist():
-        if ends[-1] + _LEAST_ROWS <= end <= len(ordered) - _LEAST_ROWS:
+        if ends[-1] + ANONYMOUS_ROWS <= end <= len(ordered) - ANONYMOUS_ROWS:
             ends.append(end)
     return np.array([*ends[1:], len(ordered)])
 
@@ -204,7 +201,7 @@ def _least_amount(ordered: Floats) -> float:
 
 def _extremes(ordered: Floats) -> int:
     """How many numbers at each end are not counted as usual."""
-    return min(_LEAST_ROWS - 1, len(ordered) // 50)
+    return min(ANONYMOUS_ROWS - 1, len(ordered) // 50)
 
 
 def _outwards(low: float, high: float, spread: float) -> tuple[float, float]:

@@ -23,8 +23,8 @@ from ..io.table import Cells, FileOptions, Table, distinct, objects, plain_numbe
 from ..io.text import codec_name
 from ..io.values import DecimalMark
 from ..parallel import checkpoint
-from .column_types import ColumnType, Slot, column_type
-from .columns import Column, Conventions, Frozen, Label
+from .column_types import ColumnType, column_type
+from .columns import Column, ColumnKind, Conventions, Frozen, Label, Slot
 from .conventions import across_columns, count_decimal_marks
 from .encoder import Encoded, Encoder
 from .layout import Layout
@@ -50,9 +50,7 @@ class Target(Conventions):
 
         `values` is one column, or a `Table` that has the target's.
         """
-        if not isinstance(table := values, Table):
-            cells = as_cells(values)
-            table = Table((self.name,), [cells], len(cells))
+        table = self._as_table(values)
         try:
             codes = self._type.read_all(table.column(self.name))
         except CellError as error:
@@ -65,16 +63,15 @@ class Target(Conventions):
 
     def encode_for_scoring(self, values: Any) -> Floats:
         """As `encode`, but if no label is one of the model's, any score would mislead."""
-        codes = self.encode(values)
+        codes = self.encode(table := self._as_table(values))
         if self.classes and (unseen := codes < 0).any() and not (codes >= 0).any():
-            cells = values.column(self.name) if isinstance(values, Table) else as_cells(values)
-            labels, places = distinct(cells)
+            labels, places = distinct(table.column(self.name))
             found = show_all([labels[at] for at in np.unique(places[unseen])])
             raise TargetError(
                 f"the rows have the labels {found}, and the model has only "
                 f"{show_all(self.classes)}: replace each with the model's label for that class",
                 feature=self.name,
-                origin=values.origin if isinstance(values, Table) else "",
+                origin=table.origin,
             )
         return codes
 
@@ -85,18 +82,16 @@ class Target(Conventions):
         labels: Array = self._labels[codes if codes.dtype.kind == "i" else codes.astype(np.intp)]
         return labels
 
+    def _as_table(self, values: Any) -> Table:
+        if isinstance(values, Table):
+            return values
+        return Table((self.name,), [cells := as_cells(values)], len(cells))
+
     @cached_property
     def _type(self) -> ColumnType:
-        column = Column(
-            name=self.name,
-            kind="number" if self.task == "regression" else "category",
-            categories=self.classes,
-            decimal=self.decimal,
-            missing=self.missing,
-            unit=self.unit,
-            bounds=self.bounds,
-        )
-        return column_type(column)
+        conventions = self.model_dump(include=set(Conventions.model_fields))
+        kind: ColumnKind = "number" if self.task == "regression" else "category"
+        return column_type(Column(**conventions, kind=kind, categories=self.classes))
 
     @cached_property
     def _labels(self) -> Array:
@@ -293,8 +288,7 @@ class Schema(Frozen):
 
     def example(self) -> dict[str, Label]:
         """A valid record, made from summaries of the columns that the model uses."""
-        stored = ((kind, kind.column.example) for kind in self.types)
-        return {kind.column.name: kind.example() if cell is None else cell for kind, cell in stored}
+        return {kind.column.name: kind.example() for kind in self.types}
 
     def differences(self, newer: "Schema") -> list[str]:
         """What would break this schema's callers if the newer one answered them."""

@@ -26,8 +26,8 @@ from asamblea.io.files import read_table
 from asamblea.io.table import Records
 from asamblea.model import Model
 from asamblea.schema import column_types
-from asamblea.schema.column_types import ColumnType, Slot
-from asamblea.schema.columns import Column
+from asamblea.schema.column_types import ColumnType
+from asamblea.schema.columns import Column, Slot
 from asamblea.schema.schema import Schema, Target
 from asamblea.training import train
 from asamblea.training.data.prepare import prepare
@@ -423,8 +423,8 @@ def test_a_column_type_that_is_several_slots_wide_needs_only_a_class(monkeypatch
         def slots(self):
             return [Slot(letter, self.column.name, 0) for letter in "ab"]
 
-        def read_all(self, cells):
-            return np.array([[str(cell).count(x) for x in "ab"] for cell in cells.tolist()], float)
+        def interpret(self, value):
+            return np.array([str(value).count(letter) for letter in "ab"], float)
 
     monkeypatch.setitem(column_types.COLUMN_TYPES, "boolean", Letters)
     words, day = Column(name="words", kind="boolean"), MODELS["mixed"].schema.columns[3]

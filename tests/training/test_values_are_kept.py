@@ -282,3 +282,16 @@ def test_a_percent_sign_is_refused_where_it_could_mean_two_numbers(source):
         assert asker(source(x=cells))("95%").matrix[0, 0] == 0.95
     with pytest.raises(InputError, match=r"row 2.*'95%' has a percent sign"):
         first(source(x=["80", "95%"]))
+
+
+def test_a_percent_sign_is_refused_in_a_target_that_never_had_one(source):
+    target = prepare(source(y=range(0, 99, 7)), "y").schema.target
+    with pytest.raises(InputError, match=r"row 2, target 'y': '95%' has a percent sign"):
+        target.encode([80, "95%"])
+    assert prepare(source(y=AMOUNTS / 200), "y").schema.target.encode(["95%"]).tolist() == [0.95]
+
+
+def test_a_boolean_column_remembers_its_commonest_words(source):
+    assert first(source(x=["Yes", "yes", "Yes", "No", None]))[0].words == ("No", "Yes")
+    assert first(source(x=["Y", "N"]))[0].words == ("N", "Y")
+    assert first(source(x=["yes", None]))[0].words == ()

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -24,11 +24,6 @@ _MERGES_SHOWN = 12
 
 # Each folded value's spellings, with their numbers of rows.
 Spellings = dict[str, Counter[Any]]
-
-
-class Categories(NamedTuple):
-    rows: dict[Any, int]  # by category
-    remark: str  # on the spellings that were merged or kept apart
 
 
 def find_spellings(cells: Cells, markers: Collection[str]) -> Spellings:
@@ -54,8 +49,11 @@ def find_spellings(cells: Cells, markers: Collection[str]) -> Spellings:
     return {key: found for key, found in groups.items() if key in kept and key not in markers}
 
 
-def count_categories(spellings: Spellings, apart: bool = False) -> Categories:
-    """The categories: each value's commonest spelling, or with `apart`, all that differ in case."""
+def count_categories(spellings: Spellings, apart: bool = False) -> tuple[dict[Any, int], list[str]]:
+    """Each category's rows, and any remark on spellings that were merged or kept apart.
+
+    A category is a value's commonest spelling, or with `apart`, each that differs in case.
+    """
     rows: dict[Any, int] = {}
     lists = []
     for key, found in spellings.items():
@@ -69,7 +67,7 @@ def count_categories(spellings: Spellings, apart: bool = False) -> Categories:
         lists[_MERGES_SHOWN:] = [f"{len(lists) - _MERGES_SHOWN:,} more"]
     what, other = ("kept apart", "merged") if apart else ("merged", "exact")
     remark = f"spellings {what}: {', '.join(lists)} (--type COL={other}-category undoes that)"
-    return Categories(rows, remark if lists else "")
+    return rows, [remark] if lists else []
 
 
 def in_several_cases(spellings: Spellings) -> Spellings:

@@ -6,9 +6,9 @@ A column is left out if it is empty, constant, or names a row instead of describ
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from ...io.table import Cells, DateOrder, Table, Texts, counted, distinct, plain
 from ...io.values import MISSING_MARKERS, DecimalMark, fold, parse_number
 from ...schema.column_types import column_type
 from ...schema.columns import Column
-from ...schema.dates import DAY, DatePart, parse_clock, parse_date
+from ...schema.dates import DAY, FIRST_FIELDS, DatePart, parse_clock, parse_date
 from ...schema.parsing import TRUTH, CellError, show
 from .categories import are_codes, count_categories, find_spellings, in_several_cases, told_apart
 from .identifiers import numbering_reason, text_reason, unread_dates
-from .missing_values import find_sentinels, negative_codes
-from .notation import FEW_VALUES, Notation, are_measurements, date_notation, number_notation
+from .missing_values import find_sentinels, negative_codes, with_sentinels
+from .notation import FEW_VALUES, are_measurements, date_notation, number_notation
 from .texts import describe_text, is_text
 
 InferredType = Literal["number", "boolean", "date", "clock", "category", "nested", "empty"]
@@ -36,8 +36,6 @@ _PADDED_CODE = re.compile(r"0[0-9]{2,}")
 _HOUR_AND_MINUTE = re.compile(r"([01][0-9]|2[0-4])[0-5][0-9]")
 _VERSION = re.compile(r"[0-9]+(\.[12]?[0-9])?")
 _BOOLEAN_WORDS = ({"true", "false", "yes", "no"}, {"y", "n"}, {"t", "f"})
-
-_ORDERS = {None: "", "dmy": ", day first", "mdy": ", month first", "ymd": ", year first"}
 
 
 def infer_type(cells: Cells, markers: Collection[str], mark: DecimalMark | None) -> InferredType:
@@ -156,27 +154,22 @@ class InferredColumn:
     """A column whose kind and conventions are settled, before its values have been looked at."""
 
     column: Column
-    keep: bool = False  # never leave it out
-    literal: bool = False  # look for no sentinels
-    has_gaps: bool = False  # some cell is missing already
-    apart: bool | None = None  # whether spellings stay apart; None leaves it to the target
-    target: str = ""
+    target: str
+    keep: bool  # never leave it out
+    literal: bool  # its type was stated, so look for no sentinels and no text
+    apart: bool | None  # whether spellings stay apart; None leaves it to the other columns
     earlier: Column | None = None  # as an earlier version of the model had it
 
 
 def describe_column(table: Table, inferred: InferredColumn) -> Column:
-    column = inferred.column
-    if column.kind == "ignored":
-        return column
-    filled, verdict, found = SUMMARIES[column.kind](table, inferred)
-    if not filled or (verdict and not inferred.keep):
-        return ignored(column.name, verdict or "empty")
-    missing = f"{table.rows - filled:,} missing" if filled < table.rows else ""
-    found["reason"] = "; ".join(filter(None, [found["reason"], missing, column.reason]))
-    return column.model_copy(update=found)
-
-
-def ignored(name: str, reason: str) -> Column:
+    name, reason = inferred.column.name, inferred.column.reason
+    if inferred.column.kind != "ignored":
+        column, filled, verdict = SUMMARIES[inferred.column.kind](table, inferred)
+        if filled and (inferred.keep or not verdict):
+            missing = f"{table.rows - filled:,} missing" if filled < table.rows else ""
+            reasons = filter(None, [column.reason, missing, reason])
+            return column.model_copy(update={"reason": "; ".join(reasons)})
+        reason = verdict or "empty"
     return Column(name=name, kind="ignored", reason=reason)
 
 
@@ -193,80 +186,66 @@ def read_column(
         raise table.error(error.row, name, cause, error.remedy, kind) from None
 
 
-def describe_sentinels(sentinels: list[float]) -> str:
-    values = ", ".join(f"{value:g}" for value in sentinels)
-    return f"{values} lies far from the rest, and is read as missing (--type COL=number keeps it)"
+def known_values(values: Floats, column: Column) -> Floats:
+    known = values[~np.isnan(values)]
+    return known[~np.isin(known, column.sentinels)] if column.sentinels else known
 
 
-# Each summary gives the filled rows, a reason to leave the column out, and its fields.
-_Summary = tuple[int, str | None, dict[str, Any]]
-_Summariser = Callable[[Table, InferredColumn], _Summary]
+def _constant(values: Floats, table: Table) -> str | None:
+    return "constant" if values.size == table.rows and values.min() == values.max() else None
 
 
-def _from_values(
-    summarise: Callable[[Floats, InferredColumn], _Summary],
-    notation: Callable[[Cells, InferredColumn], Notation] | None = None,
-) -> _Summariser:
-    """A summary of the column's floats, without the missing ones."""
-
-    def summary(table: Table, inferred: InferredColumn) -> _Summary:
-        column, fields, remarks = inferred.column, dict[str, Any](), list[str]()
-        if notation:
-            fields, remarks = notation(table.column(column.name), inferred)
-            column = column.model_copy(update=fields)
-        values = read_column(table, column)
-        known = values[~np.isnan(values)]
-        if column.sentinels:
-            known = known[~np.isin(known, column.sentinels)]
-        if column.kind == "boolean":
-            known = known[known <= 1]
-        if not known.size:
-            return 0, None, {}
-        filled, verdict, found = summarise(
-            known, replace(inferred, has_gaps=known.size < table.rows)
-        )
-        found |= fields | {"remarks": (*remarks, *found.get("remarks", ()))}
-        constant = known.size == table.rows and known.min() == known.max()
-        return filled, "constant" if constant else verdict, found
-
-    return summary
+# A column with its summary, its filled rows, and any reason to leave it out.
+_Summary = tuple[Column, int, str | None]
 
 
-def _numbers(values: Floats, inferred: InferredColumn) -> _Summary:
-    column = inferred.column
+def _numbers(table: Table, inferred: InferredColumn) -> _Summary:
+    column = number_notation(table.column(inferred.column.name), inferred.column, may_mark=True)
+    values = known_values(read_column(table, column), column)
+    if not values.size:
+        return column, 0, None
     sentinels = [] if inferred.literal else find_sentinels(values)
     # Reading a code as missing loses nothing while no other cell is missing. Otherwise two kinds of
     # cell would merge, so only a code that cannot be real is taken.
-    if inferred.has_gaps or len(sentinels) > 1:
+    if values.size < table.rows or len(sentinels) > 1:
         sentinels = negative_codes(sentinels, values)
     if sentinels:
-        values = values[~np.isin(values, sentinels)]
+        column, values = with_sentinels(column, sentinels), values[~np.isin(values, sentinels)]
     median = float(np.median(values[:: len(values) // 10_000 + 1]).round(12))
     whole = not (values[:1000] % 1).any()
     found = {
         "reason": "numbers, with a decimal comma" if column.decimal == "," else "numbers",
-        "remarks": [describe_sentinels(sentinels)] if sentinels else [],
-        "sentinels": (*column.sentinels, *sentinels),
         "example": round(median) if whole and abs(median) < 2**53 else float(f"{median:.4g}"),
     }
-    return len(values), numbering_reason(column.name, values), found
+    verdict = _constant(values, table) or numbering_reason(column.name, values)
+    return column.model_copy(update=found), len(values), verdict
 
 
-def _booleans(values: Floats, inferred: InferredColumn) -> _Summary:
-    usual = bool(values.mean() > 0.5)
-    always = None if np.ptp(values) else usual
-    return len(values), None, {"reason": "true or false", "example": usual, "always": always}
-
-
-def _dates(seconds: Floats, inferred: InferredColumn) -> _Summary:
+def _booleans(table: Table, inferred: InferredColumn) -> _Summary:
     column = inferred.column
+    values = read_column(table, column)
+    if not (values := values[values <= 1]).size:
+        return column, 0, None
+    usual = bool(values.mean() > 0.5)
+    rows, _ = count_categories(find_spellings(table.column(column.name), column.missing))
+    words = {TRUTH.get(fold(x)): x for x in sorted(rows, key=rows.__getitem__) if type(x) is str}
+    found = {
+        "reason": "true or false",
+        "example": usual,
+        "always": None if np.ptp(values) else usual,
+        "words": (words[0], words[1]) if words.keys() >= {0, 1} else (),
+    }
+    return column.model_copy(update=found), len(values), _constant(values, table)
+
+
+def _dates(table: Table, inferred: InferredColumn) -> _Summary:
+    column = date_notation(table.column(inferred.column.name), inferred.column, inferred.earlier)
+    seconds = known_values(read_column(table, column), column)
+    if not seconds.size:
+        return column, 0, None
     days = seconds // DAY
-    span = float(np.ptp(days))
+    span, timed = float(np.ptp(days)), bool(np.ptp(seconds % DAY))
     middle = datetime(1970, 1, 1) + timedelta(seconds=float(np.median(seconds)) // 60 * 60)
-    if column.parts == ("hour",) or (span == 0 and np.ptp(seconds) > 0 and days[0] <= 0):
-        found = {"reason": "times of day", "parts": ("hour",), "example": f"{middle:%H:%M}"}
-        return len(seconds), None, found
-    timed = bool(np.ptp(seconds % DAY))
     wanted: dict[DatePart, bool] = {
         "days": True,
         "day_of_year": span > 366,
@@ -275,9 +254,13 @@ def _dates(seconds: Floats, inferred: InferredColumn) -> _Summary:
         "hour": timed,
     }
     parts = tuple(part for part, useful in wanted.items() if useful)
-    reason = f"dates{_ORDERS[column.date_order]}, expanded to {', '.join(parts).replace('_', ' ')}"
+    order = f", {FIRST_FIELDS[column.date_order]} first" if column.date_order else ""
+    reason = f"dates{order}, expanded to {', '.join(parts).replace('_', ' ')}"
     example = (middle if timed else middle.date()).isoformat()
-    return len(seconds), None, {"reason": reason, "parts": parts, "example": example}
+    if column.parts == ("hour",) or (span == 0 and timed and days[0] <= 0):
+        reason, parts, example = "times of day", ("hour",), f"{middle:%H:%M}"
+    found = {"reason": reason, "parts": parts, "example": example}
+    return column.model_copy(update=found), len(seconds), _constant(seconds, table)
 
 
 def _categories(table: Table, inferred: InferredColumn) -> _Summary:
@@ -289,34 +272,34 @@ def _categories(table: Table, inferred: InferredColumn) -> _Summary:
         return describe_text(cells, column)
     if not inferred.keep and rows > 1000 and len(values) > 0.9 * rows:
         # Nearly every value differs, so the column is left out; skip the slow merging of spellings.
-        return rows, text_reason(column.name, list(map(str, values)), rows, rows), {}
+        return column, rows, text_reason(column.name, list(map(str, values)), rows, rows)
     spellings, apart = find_spellings(cells, column.missing), inferred.apart
     if apart is None and (varied := in_several_cases(spellings)):
         apart = are_codes(varied, 3 if len(spellings) == 1 else 0) or told_apart(
             cells, varied, [table.column(inferred.target)]
         )
-    merged, remark = count_categories(spellings, bool(apart))
+    merged, remarks = count_categories(spellings, bool(apart))
     counts = {(key if isinstance(key, str) else fold(key)): n for key, n in merged.items()}
     filled, categories = sum(counts.values()), tuple(sorted(counts, key=lambda x: (fold(x), x)))
     if not counts:
-        return 0, None, {}
+        return column, 0, None
     verdict = text_reason(column.name, categories, filled, rows)
     if len(counts) == 1 and filled == rows:
         verdict = "constant"
     noun = "category" if len(counts) == 1 else "categories"
     found = {
         "reason": f"{len(counts):,} {noun}",
-        "remarks": tuple(filter(None, [remark, unread_dates(categories)])),
+        "remarks": tuple(filter(None, [*remarks, unread_dates(categories)])),
         "categories": categories,
         "example": max(categories, key=counts.__getitem__),
     }
-    return filled, verdict, found
+    return column.model_copy(update=found), filled, verdict
 
 
-SUMMARIES: dict[str, _Summariser] = {
-    "number": _from_values(_numbers, lambda cells, of: number_notation(cells, of.column, True)),
-    "boolean": _from_values(_booleans),
-    "date": _from_values(_dates, lambda cells, of: date_notation(cells, of.column, of.earlier)),
+SUMMARIES: dict[str, Callable[[Table, InferredColumn], _Summary]] = {
+    "number": _numbers,
+    "boolean": _booleans,
+    "date": _dates,
     "category": _categories,
     "text": lambda table, of: describe_text(table.column(of.column.name), of.column),
 }

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ...arrays import Bools, Floats
+from ...schema.columns import Column
 
 _NINES = re.compile(r"(-|9)9{2,}(\.9+|\.0)|99\.9+")
 _ROUND = re.compile(r"-[1-9]0{2,}\.0")
@@ -18,7 +19,6 @@ def find_sentinels(values: Floats) -> list[float]:
     A positive round number, such as a limit of 50,000, is never one.
     """
     found: list[float] = []
-    values = values[~np.isnan(values)]
     while values.size:
         ends = (float(values.min()), float(values.max()))
         sentinel = next((end for end in ends if _is_sentinel(end, values)), None)
@@ -27,6 +27,15 @@ def find_sentinels(values: Floats) -> list[float]:
         found.append(sentinel)
         values = values[values != sentinel]
     return found
+
+
+def with_sentinels(column: Column, sentinels: list[float]) -> Column:
+    if not sentinels:
+        return column
+    shown = ", ".join(f"{value:g}" for value in sentinels)
+    remark = f"{shown} lies far from the rest, and is read as missing (--type COL=number keeps it)"
+    found = {"sentinels": (*column.sentinels, *sentinels), "remarks": (*column.remarks, remark)}
+    return column.model_copy(update=found)
 
 
 def negative_codes(sentinels: list[float], values: Floats) -> list[float]:

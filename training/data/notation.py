@@ -1,18 +1,30 @@
-"""What a column's cells hold beside plain numbers and dates: units, markers, zones, short years."""
+"""How numbers and dates are written: decimal marks, date orders, units, markers and zones.
+
+What the cells leave open is asked, never guessed.
+"""
 
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from ...io.table import Cells, Texts, counted, distinct, plain_dates, plain_numbers
+from ...errors import InputError
+from ...io.table import Cells, Table, Texts, counted, distinct, plain_dates, plain_numbers
 from ...io.values import MISSING_MARKERS, DecimalMark, fold, parse_number, plain
 from ...schema.columns import Column
+from ...schema.conventions import (
+    LENIENT,
+    STRICT,
+    across_columns,
+    count_date_orders,
+    count_decimal_marks,
+    number_in,
+)
 from ...schema.dates import POSIX_FIRST_YEAR, describe_offset, moment_of, parse_clock, parse_date
 from ...schema.parsing import BARE, DURATION, Quantity, parse_quantity, show
 
@@ -22,9 +34,82 @@ FEW_VALUES = 20
 _FEW_KINDS = 6  # of units, or of markers
 _LETTERED = re.compile(r"[0-9]+([a-zA-Z]|st|nd|rd|th|[A-Z]{3,})")  # such as seats and ranks
 _USUAL_YEAR = 1995  # two-digit years are put in the century that centres them nearest to it
+_PRICE = re.compile(r" *[$£] ?[0-9]+,")
+_SHORT_DATE = re.compile(r" *([0-9]{2})[-/.][0-9]{1,2}[-/.]([0-9]{1,2})(?![0-9])")
 
-# The fields of a `Column` that the cells call for, and remarks on them for the user.
-Notation = tuple[dict[str, Any], list[str]]
+
+def decimal_marks(table: Table, inherited: Mapping[str, Any]) -> dict[str, Any]:
+    """The mark of each named column. `inherited` gives an earlier model's, or None."""
+    if table.options.decimal:
+        return dict.fromkeys(inherited, table.options.decimal)
+    counts = {name: count_decimal_marks(table.column(name)) for name in inherited}
+    shared = across_columns(counts.values()).throughout()
+    hints_at_commas = table.separator == ";" or any(c.verdict() == "," for c in counts.values())
+    # Without any sign of decimal commas, points or prices such as `$10,300` show thousands commas.
+    has_points = any(c.verdict() == "." or _PRICE.match(c.ambiguous_cell) for c in counts.values())
+    usual = "." if has_points and not hints_at_commas else None
+    marks = {}
+    for name, found in counts.items():
+        cell = found.ambiguous_cell
+        # `1,125` beside `1,12` needs less support than `1.125` does: it has the same mark.
+        own = found.verdict(LENIENT if any(mark in cell for mark in found.decisive) else STRICT)
+        # Another column's `1,2` may be a list, so it makes a decimal of `45,300` only in a file
+        # that is separated by semicolons.
+        doubtful = shared == "," and "," in cell and table.separator != ";"
+        mark = own or (None if doubtful else shared) or inherited[name] or usual
+        if len(found.decisive) > 1:  # the cells with the rarer mark will be errors
+            mark = found.decisive.most_common(1)[0][0]
+        # A lone point is a decimal point, unless semicolons or another column hint at commas.
+        if not mark and cell and ("," in cell or hints_at_commas):
+            low, high = sorted((number_in(cell, m) or 0.0 for m in (".", ",")), key=abs)
+            doubt = f"it could be {low:g} or {high:g}. Give the decimal mark with"
+            raise _ambiguous(table, name, cell, f"{doubt} --decimal . or --decimal ,")
+        marks[name] = mark or "."
+    return marks
+
+
+def date_orders(table: Table, inherited: Mapping[str, Any]) -> dict[str, Any]:
+    """The order of each named column, or None where no cell depends on it."""
+    if table.options.date_order:
+        return dict.fromkeys(inherited, table.options.date_order)
+    counts = {name: count_date_orders(table.column(name)) for name in inherited}
+    shared = across_columns(counts.values()).verdict(LENIENT)
+    orders = {}
+    for name, found in counts.items():
+        if inherited[name] == "ymd":
+            orders[name] = "ymd"
+            continue
+        if not inherited[name] and (cell := _may_have_the_year_first(table.column(name))):
+            doubt = "these dates may have the year first. Give the order with"
+            raise _ambiguous(table, name, cell, f"{doubt} --date-order ymd, dmy or mdy")
+        cell = found.ambiguous_cell
+        orders[name] = found.verdict(LENIENT) or (shared if cell else None) or inherited[name]
+        if len(found.decisive) > 1:  # the cells in the rarer order will be errors
+            orders[name] = found.decisive.most_common(1)[0][0]
+        if cell and not orders[name]:
+            doubt = (
+                f"{'nearly ' if found.decisive else ''}every date fits both the day first and the "
+                "month first. Give the order with --date-order dmy or --date-order mdy"
+            )
+            raise _ambiguous(table, name, cell, doubt)
+    return orders
+
+
+def _may_have_the_year_first(cells: Cells) -> str | None:
+    """A cell such as 21-04-25, where the last field varies more than the first, as days do."""
+    if plain_dates(cells) is not None:
+        return None
+    texts = (text for text in distinct(cells)[0] if isinstance(text, str))
+    found = [match for match in map(_SHORT_DATE.match, texts) if match]
+    if not found or any(parse_date(match.string, "ymd") is None for match in found):
+        return None
+    firsts, lasts = ({match[field] for match in found} for field in (1, 2))
+    return found[0].string if len(lasts) > len(firsts) or max(firsts) > "31" else None
+
+
+def _ambiguous(table: Table, name: str, text: str, doubt: str) -> InputError:
+    row = table.column(name).tolist().index(text)
+    return table.error(row, name, f"{show(text)} is ambiguous: {doubt}")
 
 
 def are_measurements(counts: Sequence[tuple[object, int]], marks: Sequence[DecimalMark]) -> bool:
@@ -42,8 +127,8 @@ def are_measurements(counts: Sequence[tuple[object, int]], marks: Sequence[Decim
     return 2 * len(found) > rows and any(one.number % 1 for _, _, one in found)
 
 
-def number_notation(cells: Cells, column: Column, may_mark: bool) -> Notation:
-    """The one unit or marker that explains a number column. Any other cell will be an error.
+def number_notation(cells: Cells, column: Column, may_mark: bool) -> Column:
+    """The column with the one unit or marker that explains it. Any other cell will be an error.
 
     `may_mark` allows a marker to be read as a missing value.
     """
@@ -87,14 +172,14 @@ def number_notation(cells: Cells, column: Column, may_mark: bool) -> Notation:
         if not any(map(str.isdigit, marker)) and (not is_word or (count > 1 and not has_gaps)):
             fields["missing"] = (*column.missing, marker)
             remarks.append(f"{show(marker)} is read as missing")
-    return fields, remarks
+    return column.model_copy(update=fields | {"remarks": remarks})
 
 
-def date_notation(cells: Cells, column: Column, earlier: Column | None) -> Notation:
-    """The column's time zones, and the century of its two-digit years."""
+def date_notation(cells: Cells, column: Column, earlier: Column | None) -> Column:
+    """The column with its time zones, and the century of its two-digit years."""
     if plain_dates(cells) is not None:
         in_utc = isinstance(cells, Texts) and (cells.text[cells.ends - 1] == ord("Z")).any()
-        return {"offsets": (0.0,) if in_utc else ()}, []
+        return column.model_copy(update={"offsets": (0.0,) if in_utc else ()})
     offsets, short, full = set[float](), list[int](), list[int]()
     for value in map(plain, distinct(cells)[0]):
         moment = moment_of(value) if isinstance(value, date) else None
@@ -118,7 +203,7 @@ def date_notation(cells: Cells, column: Column, earlier: Column | None) -> Notat
         first = fields["first_year"] = _first_year({year % 100 for year in short}, full, stored)
         years = [first + (year - first) % 100 for year in set(short)]
         remarks.append(f"two-digit years are read as {min(years)} to {max(years)}")
-    return fields, remarks
+    return column.model_copy(update=fields | {"remarks": remarks})
 
 
 def _first_year(years: Collection[int], full: Sequence[int], stored: int) -> int:

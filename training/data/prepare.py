@@ -1,6 +1,5 @@
 """From a table to a schema and a `TrainingSet`, and the rows of `--test` that are new to it."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +14,12 @@ from ...schema.columns import Column
 from ...schema.parsing import show_all
 from ...schema.row_identity import fingerprint, group_codes, read_weights
 from ...schema.schema import Schema
-from ..options import TrainOptions
+from ..options import TrainOptions, parse_options
 from .categories import count_categories, find_spellings
 from .column_types import infer_type, read_column
 from .duplicates import find_duplicates, join_groups
-from .formats import date_orders, decimal_marks
-from .infer_schema import ColumnOverrides, infer_schema, without_a_row_for_example
-from .notation import date_notation
+from .infer_schema import infer_schema, without_a_row_for_example
+from .notation import date_notation, date_orders, decimal_marks
 from .training_set import TrainingSet
 
 
@@ -53,49 +51,20 @@ class TestSet:
 
 
 def prepare(
-    source: Any,
-    target: str | None = None,
-    *,
-    task: str | None = None,
-    drop: Collection[str] = (),
-    keep: Collection[str] = (),
-    types: Mapping[str, str] | None = None,
-    missing: Collection[str] = (),
-    group: str | None = None,
-    time: str | None = None,
-    weight: str | None = None,
-    like: Schema | None = None,
+    source: Any, target: str | None = None, like: Schema | None = None, **given: Any
 ) -> PreparedTable:
-    """Decide the schema of a path, frame or `Table`, and encode it.
+    """Decide the schema of a table, and encode it.
 
     `like` is an earlier version's schema. It counts only if it has the same target.
     """
-    table = read_table(source)
+    table, options = read_table(source), parse_options(given, {})
     target = target or EXAMPLE_TARGETS.get(table.origin) or (like.target.name if like else None)
     if target is None:
         raise InputError(f"Name the column to predict with --target: {show_all(table.names, 12)}")
     target = table.resolve(target)
     if like is not None and match_names([like.target.name], [target]) == [None]:
         like = None
-    kept = set(map(table.resolve, keep))
-    left_out = {table.resolve(name): "as --drop asks" for name in drop}
-    if clash := kept & left_out.keys():
-        raise InputError(f"Column {clash.pop()!r} is named by both --drop and --keep")
-    if group is not None and table.resolve(group) not in kept:
-        left_out[table.resolve(group)] = "it names the groups"
-    if weight is not None:
-        weight = table.resolve(weight)
-        if weight in kept:
-            raise InputError(f"Column {weight!r} holds the weights, so it cannot be a feature too")
-        left_out[weight] = "it holds the weights"
-    if target in left_out or (time is not None and table.resolve(time) == target):
-        raise InputError(
-            f"The target {target!r} cannot be named by --drop, --group, --time or --weight"
-        )
-    kinds = {table.resolve(name): kind for name, kind in (types or {}).items()}
-    overrides = ColumnOverrides(target, task, left_out, kept, kinds, list(map(str, missing)))
-
-    schema = infer_schema(table, overrides, like)
+    schema = infer_schema(table, target, options, like)
     if not schema.width:
         reasons = "; ".join(f"{c.name!r} ({c.reason})" for c in schema.columns[:8]) or "none exists"
         raise InputError(f"No column is left to learn from: {reasons}. --keep keeps a column")
@@ -103,7 +72,7 @@ def prepare(
     rows, weights = ~np.isnan(targets), None
     notes = [*table.notes, *_lost_columns(like, table), *_notes(schema, targets[rows], table)]
     digest = fingerprint(matrix, targets)
-    if weight is not None:
+    if weight := options.weight and table.resolve(options.weight):
         weights = read_weights(table, weight, targets, schema.target.decimal)
         if unweighted := int(np.count_nonzero(rows & (weights == 0))):
             notes.append(f"Dropped {plural(unweighted, 'row')} with a weight of 0.")
@@ -114,18 +83,21 @@ def prepare(
             )
     if not rows.all():
         matrix, targets = matrix[rows], targets[rows]
-    codes = None if group is None else _groups(table, table.resolve(group), rows)
-    times = None if time is None else _times(table, table.resolve(time), schema, rows)
-    data = _training_set(schema, matrix, targets, codes, times)
-    return PreparedTable(
-        without_a_row_for_example(schema, matrix).remembering(table.options),
-        data if weights is None else data.weighted(weights[rows]),
-        rows,
-        codes,
-        dates=_dates(schema, matrix) if time is None else None,
-        notes=notes,
-        fingerprint=digest,
+    codes = _groups(table, table.resolve(options.group), rows) if options.group else None
+    data = TrainingSet(
+        matrix,
+        targets,
+        classes=len(schema.target.classes),
+        categories=tuple(slot.categories for slot in schema.slots),
+        groups=join_groups(find_duplicates(matrix, targets), codes),
+        times=_times(table, table.resolve(options.time), schema, rows) if options.time else None,
+        names=tuple(slot.column for slot in schema.slots),
+        date_names=tuple(column.name for column in schema.columns if "days" in column.parts),
     )
+    schema = without_a_row_for_example(schema, matrix).remembering(table.options)
+    data = data if weights is None else data.weighted(weights[rows])
+    dates = None if options.time else _dates(data)
+    return PreparedTable(schema, data, rows, codes, dates, notes, digest)
 
 
 def read_test_set(
@@ -166,21 +138,9 @@ def read_test_set(
     return TestSet(encoded.matrix[new], targets[new], weights, groups[count:][new], notes)
 
 
-def _training_set(
-    schema: Schema, matrix: Floats, targets: Floats, codes: Ints | None, times: Floats | None
-) -> TrainingSet:
-    categories = tuple(slot.categories for slot in schema.slots)
-    groups = join_groups(find_duplicates(matrix, targets), codes)
-    classes, names = len(schema.target.classes), tuple(slot.column for slot in schema.slots)
-    dates = tuple(column.name for column in schema.columns if "days" in column.parts)
-    return TrainingSet(
-        matrix, targets, classes, categories, groups, times, names=names, date_names=dates
-    )
-
-
 def _groups(table: Table, name: str, rows: Bools) -> Ints:
     cells = table.column(name)
-    if len(named := count_categories(find_spellings(cells, ())).rows) < 2:
+    if len(named := count_categories(find_spellings(cells, ()))[0]) < 2:
         holds = f"names only {show_all(list(named))}" if named else "is empty"
         raise InputError(f"--group needs two groups or more, and column {name!r} {holds}")
     return np.unique(group_codes([cells])[rows], return_inverse=True)[1]
@@ -203,7 +163,7 @@ def _times(table: Table, name: str, schema: Schema, rows: Bools) -> Floats:
     else:
         order = date_orders(table, {name: None})[name]
         column = Column(name=name, kind="date", parts=("days",), date_order=order)
-        column = column.model_copy(update=date_notation(table.column(name), column, None)[0])
+        column = date_notation(table.column(name), column, None)
     if column.offsets:  # in UTC, rows from several zones fall into their true order
         column = column.model_copy(update={"offsets": None})
     times = read_column(table, column, "give --time dates or numbers")
@@ -212,14 +172,12 @@ def _times(table: Table, name: str, schema: Schema, rows: Bools) -> Floats:
     return times[rows]
 
 
-def _dates(schema: Schema, matrix: Floats) -> Floats | None:
+def _dates(data: TrainingSet) -> Floats | None:
     """The first date column with few gaps, preferring one by which the rows are sorted.
 
     A row without a date counts as early, so that it is fitted on and never scored.
     """
-    dates = {column.name for column in schema.columns if "days" in column.parts}
-    firsts = {slot.column: at for at, slot in reversed(list(enumerate(schema.slots)))}
-    columns = [matrix[:, at] for at in sorted(firsts[name] for name in dates)]
+    columns = [data.matrix[:, data.names.index(name)] for name in data.date_names]
     usable = [days for days in columns if np.isnan(days).mean() <= 0.1]
     filled = [np.nan_to_num(days, nan=np.nanmin(days)) for days in usable]
     return max(filled, key=lambda days: bool((np.diff(days) >= 0).all()), default=None)

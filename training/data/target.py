@@ -1,27 +1,20 @@
 """The task, and the labels with the values and types that the user gave them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Bools
 from ...errors import InputError, TargetError
-from ...io.table import Cells, Table
+from ...io.table import Table
 from ...io.values import fold
 from ...schema.columns import Column, Conventions
 from ...schema.parsing import TRUTH, show, show_all
-from ...schema.schema import Target
-from .categories import (
-    Categories,
-    are_codes,
-    count_categories,
-    find_spellings,
-    in_several_cases,
-    told_apart,
-)
-from .column_types import describe_sentinels, read_column
-from .missing_values import find_sentinels, negative_codes
+from ...schema.schema import Schema, Target, Task
+from .categories import are_codes, count_categories, find_spellings, in_several_cases, told_apart
+from .column_types import InferredColumn, known_values, read_column
+from .missing_values import find_sentinels, follows_from_a_column, negative_codes, with_sentinels
 from .notation import number_notation
 
 _FEW_CLASSES, _MOST_WHOLE_CLASSES = 3, 10
@@ -30,60 +23,22 @@ _MOST_CLASSES = 1000
 
 def describe_target(
     table: Table,
-    conventions: Conventions,
-    numeric: bool,
-    task: Any,
-    literal: bool,
-    is_code: Callable[[float, Bools], bool | None],
-    features: Sequence[Cells],
-    apart: bool | None,
+    inferred: InferredColumn,
+    task: Task | None,
+    features: Sequence[Column],
     like: Target | None,
 ) -> Target:
-    """`numeric` says that the cells look like numbers, and `literal` that none means missing.
-
-    `is_code(value, rows)` says whether a value that looks like such a code is one, or None.
-    `apart` says whether labels that differ in case stay apart; None leaves it to the features.
-    """
-    name, fields = conventions.name, dict(conventions)
-    reasons = ["as --task asks"] if task else ["as in the earlier version"] if like else []
+    """`task` is the one that was asked for, and `like` an earlier version's target."""
+    column, name = inferred.column, inferred.target
+    reason = "as --task asks" if task else "as in the earlier version" if like else ""
     task = task or (like.task if like else None)
-    if task == "regression" or (numeric and task is None):
-        advice = "take the values as labels with --task classification"
-        notation, remarks = number_notation(
-            table.column(name), Column(kind="number", **fields), False
-        )
-        column = read_column(table, Column(kind="number", **fields | notation), advice, TargetError)
-        values = column[~np.isnan(column) & ~np.isin(column, conventions.sentinels)]
-        suspects = [] if literal else find_sentinels(values)
-        certain = negative_codes(suspects, values)
-        verdicts = {odd: odd in certain or is_code(odd, column == odd) for odd in suspects}
-        sentinels = [odd for odd in suspects if verdicts[odd]]
-        unique = np.unique(values[~np.isin(values, sentinels)])
-        few = len(unique) <= (2 if (unique % 1).any() else _MOST_WHOLE_CLASSES)
-        is_guess, task = not task, task or ("classification" if few else "regression")
-        reasons = reasons or [f"numbers with {len(unique):,} different values"]
-        if sentinels:
-            fields["remarks"] = (describe_sentinels(sentinels),)
-        fields["sentinels"] += tuple(sentinels)
-        if is_guess and task == "classification" and len(unique) > _FEW_CLASSES:
-            remark = "these numbers are read as classes (--task regression reads them as amounts)"
-            fields["remarks"] += (remark,)
+    if task == "regression" or (column.kind == "number" and task is None):
+        column, count, task = _read_numbers(table, inferred, task, features)
+        reason = reason or f"numbers with {count:,} different values"
         if task == "regression":
-            _check_variety(name, unique.tolist())
-            for odd in suspects:
-                if verdicts[odd] is None:
-                    cause = (
-                        f"{show(odd)} is in {np.sum(column == odd):,} rows, far from the rest. "
-                        f"If it means missing, give --missing={show(odd)}; if it is real, give "
-                        f"--type {show(name + '=number')}"
-                    )
-                    raise table.error(int((column == odd).argmax()), name, cause, "", TargetError)
-            notation.pop("percent")
-            fields["remarks"] += tuple(remarks)
-            return Target(**fields | notation | {"task": task, "reason": "; ".join(reasons)})
-    fields["missing"] += tuple(map(fold, fields["sentinels"]))
-    counted, remark = _find_labels(table, name, features, apart, fields["missing"])
-    labels = list(counted)
+            return _target(column, task=task, reason=reason)
+    missing = (*column.missing, *map(fold, column.sentinels))
+    labels, remarks = _find_labels(table, inferred, features, missing)
     _check_variety(name, labels)
     if len(labels) > _MOST_CLASSES:
         raise InputError(
@@ -101,25 +56,76 @@ def describe_target(
     if len(set(map(type, labels))) > 1:
         numbers = all(type(label) in (int, float) for label in labels)
         labels = [float(x) if numbers else x if isinstance(x, str) else fold(x) for x in labels]
-    reason = "; ".join(reasons or [f"{len(labels):,} labels"])
-    fields["remarks"] += (remark,) if remark else ()
-    return Target(
-        **fields | {"task": task or "classification", "reason": reason},
-        classes=tuple(sorted(labels)),
+    return _target(
+        column,
+        task="classification",
+        reason=reason or f"{len(labels):,} labels",
+        missing=missing,
+        remarks=(*column.remarks, *remarks),
+        classes=sorted(labels),
     )
 
 
+def _target(column: Column, **fields: Any) -> Target:
+    return Target(**column.model_dump(include=set(Conventions.model_fields)) | fields)
+
+
+def _read_numbers(
+    table: Table, inferred: InferredColumn, task: Task | None, features: Sequence[Column]
+) -> tuple[Column, int, Task]:
+    """A target that looks like numbers, how many different ones it has, and its task."""
+    name, bare = inferred.target, inferred.column.model_copy(update={"kind": "number"})
+    column = number_notation(table.column(name), bare, may_mark=False)
+    advice = "take the values as labels with --task classification"
+    numbers = read_column(table, column, advice, TargetError)
+    values = known_values(numbers, column)
+    suspects = [] if inferred.literal else find_sentinels(values)
+    certain = negative_codes(suspects, values)
+    verdicts = {x: x in certain or _is_code(x, numbers == x, table, features) for x in suspects}
+    sentinels = [odd for odd in suspects if verdicts[odd]]
+    unique = np.unique(values[~np.isin(values, sentinels)])
+    if not task and len(unique) <= (2 if (unique % 1).any() else _MOST_WHOLE_CLASSES):
+        remark = "these numbers are read as classes (--task regression reads them as amounts)"
+        column = bare.model_copy(update={"remarks": [remark] * (len(unique) > _FEW_CLASSES)})
+        return with_sentinels(column, sentinels), len(unique), "classification"
+    _check_variety(name, unique.tolist())
+    for odd in suspects:
+        if verdicts[odd] is None:
+            cause = (
+                f"{show(odd)} is in {np.sum(numbers == odd):,} rows, far from the rest. "
+                f"If it means missing, give --missing={show(odd)}; if it is real, give "
+                f"--type {show(name + '=number')}"
+            )
+            raise table.error(int((numbers == odd).argmax()), name, cause, "", TargetError)
+    return with_sentinels(column, sentinels), len(unique), "regression"
+
+
+def _is_code(value: float, rows: Bools, table: Table, features: Sequence[Column]) -> bool | None:
+    """Whether the features show that a value means missing, or that it is real, or neither."""
+    # A sensor that fails writes its code into several columns of the same rows.
+    marked = (c for c in features if value < 0 and value in c.sentinels)
+    if any(np.mean(read_column(table, c)[rows] == value) >= 0.9 for c in marked):
+        return True
+    # Ignore date columns: such codes cluster in time, so a date would predict them.
+    if not (used := tuple(column for column in features if column.kind != "date")):
+        return None
+    schema = Schema(columns=used, target=Target(name="", task="regression"))
+    return False if follows_from_a_column(rows, schema.encode(table, adapt=False).matrix) else None
+
+
 def _find_labels(
-    table: Table, name: str, features: Sequence[Cells], apart: bool | None, markers: Collection[str]
-) -> Categories:
-    """The labels. Unless `apart` says so, spellings merge if they are words that no feature tells
-    apart, and stay apart if they are codes that one does. Anything else is asked about.
+    table: Table, inferred: InferredColumn, features: Sequence[Column], markers: Collection[str]
+) -> tuple[list[Any], list[str]]:
+    """The labels, and any remark on their spellings.
+
+    Unless it is settled, spellings merge if they are words that no feature tells apart, and stay
+    apart if they are codes that one does. Anything else is asked about.
     """
-    cells = table.column(name)
+    name, apart, cells = inferred.target, inferred.apart, table.column(inferred.target)
     spellings = find_spellings(cells, markers)
     if apart is None and (varied := in_several_cases(spellings)):
         truths = spellings.keys() <= TRUTH.keys()
-        apart = not truths and told_apart(cells, varied, features)
+        apart = not truths and told_apart(cells, varied, (table.column(c.name) for c in features))
         if apart != are_codes(varied, 3):
             raise InputError(
                 f"The target {name!r} has labels that differ only in spelling, such as "
@@ -127,7 +133,8 @@ def _find_labels(
                 f"--type {show(name + '=merged-category')}; if not, give "
                 f"--type {show(name + '=exact-category')}"
             )
-    return count_categories(spellings, bool(apart))
+    rows, remarks = count_categories(spellings, bool(apart))
+    return list(rows), remarks
 
 
 def _check_variety(name: str, values: list[Any]) -> None:

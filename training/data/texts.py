@@ -3,20 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...io.table import Cells, counted
-from ...io.values import MISSING_MARKERS, fold
+from ...io.values import ANONYMOUS_ROWS, MISSING_MARKERS, fold
 from ...schema.columns import MOST_WORDS_A_TEXT, Column
-from ...schema.parsing import spell
-from ...schema.words import STEM, UNSPACED, split_words
+from ...schema.parsing import STEM, UNSPACED, spell, split_words
 from .identifiers import unread_dates
 
-# A word in fewer rows could identify one, so nothing of it is stored. Even a hash would not do: the
-# rare words of one row get equal weights, which would confirm a guessed name and show its target.
-_LEAST_ROWS = 5
 _MOST_WORDS = 10_000
 _MOST_COUNTED = 100_000  # different texts
 _FEW_VALUES, _MOST_CHOICES = 16, 200
@@ -51,28 +46,30 @@ def _list_separator(values: Sequence[str]) -> str:
     return ""
 
 
-def describe_text(cells: Cells, column: Column) -> tuple[int, str | None, dict[str, Any]]:
-    """The filled rows, a reason to leave the column out, and its fields."""
+def describe_text(cells: Cells, column: Column) -> tuple[Column, int, str | None]:
+    """The column with its words, its filled rows, and any reason to leave it out."""
     absent = MISSING_MARKERS.union(column.missing)
     spelt = ((spell(value), count) for value, count in counted(cells) if value is not None)
     texts = [(text, count) for text, count in spelt if fold(text[:99]) not in absent]
     if not texts:
-        return 0, None, {}
+        return column, 0, None
     separator = _list_separator([text for text, _ in texts])
     sample = texts[:: len(texts) // _MOST_COUNTED + 1]
     rows, length = _count_words(sample, lambda text: split_words(text, separator))
     if separator:
         reason, length = f"lists of {len(rows):,} choices", len(rows)
     else:
-        whole = {word for word, count in rows.items() if count >= _LEAST_ROWS}
+        whole = {word for word, count in rows.items() if count >= ANONYMOUS_ROWS}
         rows, length = _count_words(
             sample, lambda text: {w if w in whole else w[:STEM] for w in split_words(text, "")}
         )
         reason = "text, read by its words"
-    common = [word for word, count in rows.items() if count >= _LEAST_ROWS]
+    # Not even a rarer word's hash is stored: the rare words of one row get equal weights, which
+    # would confirm a guessed name and show its target.
+    common = [word for word, count in rows.items() if count >= ANONYMOUS_ROWS]
     words = sorted(common, key=lambda word: (-rows[word], word))[:_MOST_WORDS]
     if not words:
-        return 0, f"free text, with no word in {_LEAST_ROWS} rows", {}
+        return column, 0, f"free text, with no word in {ANONYMOUS_ROWS} rows"
     fields = {
         "kind": "text",
         "reason": reason,
@@ -82,7 +79,7 @@ def describe_text(cells: Cells, column: Column) -> tuple[int, str | None, dict[s
         "length": max(2, min(length, len(words), MOST_WORDS_A_TEXT)),
         "example": (separator or " ").join(words[:3]),
     }
-    return sum(count for _, count in texts), None, fields
+    return column.model_copy(update=fields), sum(count for _, count in texts), None
 
 
 def _count_words(
