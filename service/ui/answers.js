@@ -1,159 +1,80 @@
-// Shows one row's prediction, and how each member voted on it.
-"use strict";
+// One row's answer: its prediction, the reasons for it, and the votes.
 
-const PARTY_COLOURS = [COLOURS.accent, COLOURS.contrast, "#129a8a", "#b5459b", "#d4b106"];
-const MOST_LISTED_ROWS = 200;
-const COVERAGE = 0.9;
+import { ApiError, call, pinned } from "./api.js";
+import { contributionsCard, noContributionsCard } from "./contributions.js";
+import { spelled, usedFeatures } from "./features.js";
+import { votesCard } from "./votes.js";
 
-/** `answer` comes from /predict and `ballot`, which may be null, from /ensemble/members. */
-function answerCards(model, answer, ballot, row) {
-  const cards = [predictionCard(model, answer, row)];
-  if (ballot) cards.push((model.classes ? labelVotesCard : valueVotesCard)(ballot, row));
-  return cards;
+const MOST_PROBABILITIES = 5;
+
+/** Gives {answer, content} for `values`, which are in the order of the used features. */
+export async function answerRow(choice, values, signal) {
+  const { model } = choice;
+  const features = usedFeatures(model);
+  const instance = Object.fromEntries(features.map(({ name }, at) => [name, values[at]]));
+  const request = { query: pinned(choice), body: { instances: [instance] }, signal };
+  const answer = await call("ui/predict-row", request);
+  const texts = features.map((feature, at) => spelled(feature, answer.readings[at][0]));
+  const reasons = await call("explain", request).then(
+    (explanation) => contributionsCard(model, explanation, texts),
+    (error) => {
+      if (!(error instanceof ApiError) || error.isPassing) throw error;
+      return noContributionsCard(error.message); // such as a model from an earlier release
+    },
+  );
+  const why = element("div.pair", reasons, votesCard(model, answer));
+  return { answer, content: [predictionCard(model, answer), why] };
 }
 
-function shown(model, prediction) {
-  return model.classes ? String(prediction) : figure(prediction);
+/** A prediction as text. A number gets enough digits for its interval, or else for its votes. */
+export function predictionText(model, { predictions, intervals, votes }, row) {
+  if (model.classes) return String(predictions[row]);
+  return formatter(intervals?.[row] ?? votes?.[row] ?? predictions)(predictions[row]);
 }
 
-function predictionCard(model, answer, row) {
-  const level = percent(COVERAGE, 0);
-  const { predictions, classes, probabilities, intervals, sets, warnings } = answer;
-  const likeliest = probabilities?.[row]
-    .map((share, at) => ({ label: classes[at], share, text: percent(share) }))
-    .sort((a, b) => b.share - a.share)
-    .filter(({ share }, at) => classes.length === 2 || (at < 5 && share >= 0.001))
-    .map((bar) => ({ ...bar, colour: bar.label === predictions[row] ? null : COLOURS.faint }));
+/** For two classes, a sentence on when the positive one is predicted. */
+export function thresholdNote({ positive, threshold }) {
+  if (positive == null) return "";
+  if (threshold == null) return "No threshold is stored, so the likelier class is predicted.";
+  const share = Number((100 * threshold).toPrecision(4));
+  return `${positive} is predicted from a probability of ${share}%, the model's stored threshold.`;
+}
+
+function predictionCard(model, answer) {
+  const { probabilities, intervals, sets, coverage } = answer;
+  const level = percent(coverage, 0);
+  const threshold = thresholdNote(model);
   return element(
     "section.card.prediction",
     element(
       "div",
-      element("p.note", `Predicted ${model.target}`),
-      element("p.headline", element("strong", shown(model, predictions[row]))),
-      sets &&
-        element("p.note", `${level} label set: ${sets[row].join(", ") || "none is sure enough"}`),
+      element("h3.note", `Predicted ${model.target}`),
+      element("p.headline", element("strong", predictionText(model, answer, 0))),
+      sets && element("p.note", `${level} label set: ${sets[0].join(", ") || "empty"}`),
     ),
-    likeliest && element("div", element("p.note", "Probability"), shareBars(likeliest)),
+    probabilities &&
+      element(
+        "div",
+        element("p.note", "Probability"),
+        probabilityBars(answer),
+        threshold ? element("p.note.threshold", threshold) : null,
+      ),
     intervals &&
       element(
         "div",
-        element("p", element("strong", span(intervals[row]))),
-        element("p.note", `Intervals like this hold the true value for about ${level} of rows.`),
+        element("p.note", `${level} prediction interval`),
+        element("p.interval", span(intervals[0])),
       ),
-    notices(warnings),
+    glossary(sets && "label set", intervals && "prediction interval"),
   );
 }
 
-function labelVotesCard({ members, votes, predictions, agreement }, row) {
-  const parties = [...Map.groupBy(members.keys(), (at) => votes[row][at])]
-    .map(([label, seats]) => ({ label, seats }))
-    .sort(
-      (a, b) =>
-        (b.label === predictions[row]) - (a.label === predictions[row]) ||
-        b.seats.length - a.seats.length,
-    );
-  const others = parties.splice(PARTY_COLOURS.length);
-  parties.forEach((party, at) => (party.colour = PARTY_COLOURS[at]));
-  if (others.length) {
-    const seats = others.flatMap((party) => party.seats);
-    parties.push({ label: plural(others.length, "other"), seats, colour: COLOURS.faint });
-  }
-  const seats = parties.flatMap(({ seats: taken, colour }) =>
-    taken.map((at) => ({ colour, text: `${members[at].id}: ${votes[row][at]}` })),
-  );
-  const agreeing = Math.round(agreement[row] * members.length);
-  return card(
-    "How the members voted",
-    `${agreeing} of ${plural(members.length, "member")} voted for ${predictions[row]}.`,
-    chamberChart(seats),
-    shareBars(
-      parties.map(({ label, seats: { length }, colour }) => ({
-        label,
-        colour,
-        share: length / members.length,
-        text: plural(length, "vote"),
-      })),
-    ),
-    rollCall(members, votes[row].map(String)),
-  );
-}
-
-function valueVotesCard({ members, votes, predictions, spread }, row) {
-  const [values, prediction] = [votes[row], predictions[row]];
-  const description = "Each member's value";
-  const entries = members.map(({ id }, at) => ({ label: id, value: values[at] }));
-  return card(
-    "How the members voted",
-    `The values of ${plural(members.length, "member")} have a standard deviation of ` +
-      `${figure(spread[row])}. That is their disagreement, not an interval for the truth.`,
-    membersChart(description, entries, prediction, "vote"),
-    rollCall(members, values.map(figure)),
-  );
-}
-
-function rollCall(members, votes) {
-  const rows = members.map(({ id, kind, weight }, at) => [id, kind, percent(weight), votes[at]]);
-  return disclosure("Every member's vote", table(["member", "kind", "weight", "vote"], rows, 2));
-}
-
-/** The members as seats in a half circle, filled from left to right. */
-function chamberChart(seats) {
-  const count = Math.max(1, Math.round(Math.sqrt(seats.length / 4.2)));
-  const gap = 0.6 / count;
-  const radii = Array.from({ length: count }, (_, ring) => 1 - gap * ring);
-  const places = [];
-  let lengthLeft = radii.reduce((sum, radius) => sum + radius);
-  for (const radius of radii) {
-    const size = Math.round(((seats.length - places.length) * radius) / lengthLeft);
-    for (let seat = 0; seat < size; seat++) {
-      places.push({ radius, angle: Math.PI * (size > 1 ? seat / (size - 1) : 0.5) });
-    }
-    lengthLeft -= radius;
-  }
-  places.sort((a, b) => a.angle - b.angle);
-  const height = 190;
-  const dots = {
-    x: places.map(({ radius, angle }) => -radius * Math.cos(angle)),
-    y: places.map(({ radius, angle }) => radius * Math.sin(angle)),
-    mode: "markers",
-    marker: { color: seats.map((seat) => seat.colour), size: Math.min(24, 0.62 * gap * height) },
-    cliponaxis: false,
-    ...hover(seats.map((seat) => seat.text)),
-  };
-  return chart("The members as seats, coloured by their vote", [dots], {
-    x: { visible: false, range: [-1, 1], constrain: "domain" },
-    y: { visible: false, range: [0, 1], scaleanchor: "x", constrain: "domain" },
-    margin: { l: 14, r: 14, t: 14, b: 14 },
-    height,
-  });
-}
-
-/** The predictions of many rows, each with a button that calls `choose(row)`. */
-function predictionList(model, answer, ballot, choose) {
-  const { predictions } = answer;
-  const buttons = predictions.slice(0, MOST_LISTED_ROWS).map((_, row) => {
-    const button = element(
-      "button",
-      { type: "button", "aria-pressed": row === 0 },
-      `Row ${row + 1}`,
-    );
-    button.addEventListener("click", () => {
-      for (const other of buttons) other.setAttribute("aria-pressed", other === button);
-      choose(row);
-    });
-    return button;
-  });
-  const accord = (row) =>
-    model.classes ? percent(ballot?.agreement[row], 0) : figure(ballot?.spread[row]);
-  const rows = buttons.map((button, row) => [button, shown(model, predictions[row]), accord(row)]);
-  const notes = [
-    ballot ? "Choose a row to see its votes." : "Send fewer rows to see their votes.",
-    buttons.length < predictions.length &&
-      `The first ${buttons.length} are listed; “asamblea predict” writes them all to a file.`,
-  ];
-  return card(
-    plural(predictions.length, "prediction"),
-    notes.filter(Boolean).join(" "),
-    table(["row", "prediction", model.classes ? "agreement" : "spread"], rows, 2),
+function probabilityBars({ classes, probabilities: [shares], predictions: [prediction] }) {
+  const likeliest = classes
+    .map((label, at) => ({ label, share: shares[at], text: percent(shares[at]) }))
+    .sort((a, b) => b.share - a.share)
+    .filter(({ share }, at) => classes.length === 2 || (at < MOST_PROBABILITIES && share >= 0.001));
+  return shareBars(
+    likeliest.map((bar) => ({ ...bar, colour: bar.label === prediction ? null : COLOURS.faint })),
   );
 }

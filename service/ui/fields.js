@@ -1,54 +1,58 @@
-// A form field for each of a model's features.
-"use strict";
+// A form field for one feature. It holds text as typed, which only the server reads.
 
-const PLAIN_NUMBER = /^-?\d+(\.\d+)?$/;
+import { spelled } from "./features.js";
 
-/** Gives {name, node, control, read}. `read` gives the value as /predict takes it. */
-function featureField(feature, example) {
-  const choices = feature.kind === "boolean" ? [true, false] : feature.categories;
-  const { control, read } = choices ? chooser(choices, example) : typed(feature.kind, example);
-  return { name: feature.name, node: element("label.field", feature.name, control), control, read };
-}
+const MOST_NARROW_LETTERS = 15; // a longer name or choice takes the form's whole width
+const MOST_WIDE_LETTERS = 32; // a longer choice is repeated below, as a menu cannot wrap its text
 
-function chooser(choices, example) {
-  const options = choices.map(
-    (choice, at) => new Option(choice, at, choice === example, choice === example),
-  );
-  const control = element("select", new Option("(unknown)", ""), options);
-  return { control, read: () => choices[control.value] ?? null };
-}
+let fieldsMade = 0;
 
-function typed(kind, example) {
-  // Plain text, so that the server judges every value, and dates in any form that it reads.
-  const control = element("input", {
-    value: example ?? "",
-    placeholder: "unknown",
-    autocomplete: "off",
-  });
-  const read = () => {
-    const text = control.value.trim();
-    const isNumber = kind === "number" && PLAIN_NUMBER.test(text) && Number.isFinite(Number(text));
-    return isNumber ? Number(text) : text || null;
-  };
-  return { control, read };
-}
+export class Field {
+  #choices;
+  #note;
 
-/** Puts a message beside the field that it names. Gives false if it names none. */
-function blameField(fields, message) {
-  const names = ({ name }) => ["'", '"'].some((q) => message.includes(`feature ${q}${name}${q}`));
-  const field = fields.find(names);
-  if (!field) return false;
-  field.node.after(element("p.error", { id: "field-error", role: "alert" }, message));
-  field.control.setAttribute("aria-invalid", "true");
-  field.control.setAttribute("aria-describedby", "field-error");
-  field.control.focus();
-  return true;
-}
+  constructor(feature, value) {
+    const id = `field-${fieldsMade++}`;
+    this.feature = feature;
+    this.#choices = feature.kind === "boolean" ? [true, false] : feature.categories;
+    this.#note = element("p.field-note", { id: `${id}-note` });
+    const texts = this.#choices?.map((choice) => spelled(feature, choice)) ?? [];
+    const attributes = { id, "aria-describedby": this.#note.id, autocomplete: "off" };
+    if (this.#choices) {
+      const options = texts.map((text, at) => new Option(text, at));
+      this.control = element("select", attributes, new Option("(unknown)", ""), options);
+      this.control.selectedIndex = 1 + this.#choices.indexOf(value);
+    } else {
+      const placeholder = feature.required ? "required" : "unknown";
+      const tag = feature.kind === "text" ? "textarea" : "input";
+      this.control = element(tag, { ...attributes, placeholder });
+      this.control.value = spelled(feature, value);
+    }
+    const label = element("label", { for: id }, feature.name);
+    this.node = element("div.field", label, this.control, this.#note);
+    const isLong = (text) => text.length > MOST_NARROW_LETTERS;
+    const isWide = feature.kind === "text" || [feature.name, this.text, ...texts].some(isLong);
+    this.node.classList.toggle("wide", isWide);
+  }
 
-function clearBlame(fields) {
-  document.getElementById("field-error")?.remove();
-  for (const { control } of fields) {
-    control.removeAttribute("aria-invalid");
-    control.removeAttribute("aria-describedby");
+  /** A choice's own label, the typed text, or null. */
+  get value() {
+    return this.#choices ? (this.#choices[this.control.value] ?? null) : this.text || null;
+  }
+
+  get text() {
+    return this.#choices ? spelled(this.feature, this.value) : this.control.value.trim();
+  }
+
+  /** Replaces what is said below the field. */
+  annotate({ reading, warning, error } = {}) {
+    const whole = this.#choices && this.text.length > MOST_WIDE_LETTERS && this.text;
+    const lines = [
+      (reading || whole) && element("span", reading || whole),
+      warning && element("span.warning", warning),
+      error && element("span.error", error),
+    ];
+    this.#note.replaceChildren(...lines.filter(Boolean));
+    this.control.setAttribute("aria-invalid", Boolean(error));
   }
 }

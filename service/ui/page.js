@@ -1,187 +1,136 @@
-// Connects the page's forms to the service.
-"use strict";
+// Keeps the page on the model and the view that its address names, as `#NAME/VIEW`.
 
-const MOST_VOTES = 500_000; // rows × members that are fetched for one table
+import { ApiError, call } from "./api.js";
+import { usedFeatures } from "./features.js";
+import { Panel } from "./panel.js";
+import { recall, remember } from "./storage.js";
+import * as drift from "./view-drift.js";
+import * as evaluate from "./view-evaluate.js";
+import * as many from "./view-many.js";
+import * as one from "./view-one.js";
+
+// Each has `show({model, rule})`, which is called when it is in sight and that choice is new to it.
+const VIEWS = { one, many, evaluate, drift };
+const WATCH_MS = 3000; // between looks for a promotion
 
 const byId = (id) => document.getElementById(id);
-const show = (id, ...nodes) => byId(id).replaceChildren(...nodes.flat());
+const loading = new Panel(byId("loading"));
+const shown = new Map(); // each view's last choice
 
-let models = [];
-let model = null;
-let fields = [];
+let choice = null;
 
-/** The version is pinned, so that a promotion cannot come between a prediction and its votes. */
-function choice() {
-  return { model: `${model.model}:${model.version}`, rule: byId("rule").value };
+function address() {
+  const [name, view] = location.hash.slice(1).split("/");
+  return { name: decoded(name), view: Object.hasOwn(VIEWS, view) ? view : "one" };
 }
 
-/** Runs `ask`, and then `draw` on its answer unless the form was sent again in the meantime. */
-async function send(form, ask, draw) {
-  const [ticket, asked] = [(form.ticket = Symbol()), model];
-  const isCurrent = () => form.ticket === ticket && model === asked;
-  const message = form.querySelector(":scope > .error");
-  message.textContent = "";
-  form.setAttribute("aria-busy", "true");
+function decoded(text) {
   try {
-    const answer = await ask();
-    if (isCurrent()) draw(answer);
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    if (error.status === 401) askForKey();
-    else if (isCurrent() && !(form.id === "one-form" && blameField(fields, error.message))) {
-      message.textContent = error.message;
-    }
-  } finally {
-    if (form.ticket === ticket) form.removeAttribute("aria-busy");
+    return decodeURIComponent(text);
+  } catch {
+    return text;
   }
 }
 
-async function predict(body) {
-  const options = choice();
-  const { members, probabilities, coverage } = model;
-  const ask = (level) =>
-    call(
-      "predict",
-      { ...options, probabilities: probabilities.includes(options.rule), coverage: level },
-      body,
-    );
-  const answer = await ask(coverage.includes(options.rule) ? COVERAGE : null).catch((error) => {
-    if (error.message.startsWith("coverage")) return ask(null); // trained on a handful of rows
-    throw error;
+function link(name, view) {
+  return `#${encodeURIComponent(name)}/${view}`;
+}
+
+function followAddress() {
+  if (choice?.model.model === address().name) showView();
+  else openModel();
+}
+
+function openModel() {
+  choice = null;
+  byId("workspace").hidden = byId("rule-choice").hidden = byId("news").hidden = true;
+  loading.run(async (signal) => {
+    const { models, default: usual } = await call("models", { signal });
+    if (!models.length) throw new ApiError(0, "This server has no model yet.");
+    const name = address().name || (usual?.split(":")[0] ?? models[0].model);
+    byId("model").replaceChildren(...models.map((found) => new Option(found.model, found.model)));
+    byId("model").value = name;
+    byId("model-choice").hidden = false;
+    const model = models.find((found) => found.model === name);
+    if (!model) throw new ApiError(404, `There is no model named “${name}”. Choose one above.`);
+    history.replaceState(null, "", link(name, address().view));
+    choose(model);
+    return { caption: "" };
   });
-  const affordable = answer.predictions.length * members <= MOST_VOTES;
-  return [answer, affordable ? await call("ensemble/members", options, body) : null];
 }
 
-function predictOne() {
-  clearBlame(fields);
-  const instance = Object.fromEntries(fields.map((field) => [field.name, field.read()]));
-  byId("one-result").classList.add("stale");
-  return send(
-    byId("one-form"),
-    () => predict({ instances: [instance] }),
-    ([answer, ballot]) => {
-      show("one-result", answerCards(model, answer, ballot, 0));
-      byId("one-result").classList.remove("stale");
-    },
-  );
-}
-
-function predictMany() {
-  const body = byId("rows-file").files[0] ?? new Blob([byId("pasted").value]);
-  show("many-list");
-  show("many-result");
-  return send(
-    byId("many-form"),
-    () => predict(body),
-    ([answer, ballot]) => {
-      const choose = (row) => show("many-result", answerCards(model, answer, ballot, row));
-      show("many-list", predictionList(model, answer, ballot, choose));
-      if (answer.predictions.length) choose(0);
-    },
-  );
-}
-
-function evaluate(options, file) {
-  show("evaluation");
-  const draw = (evaluation) => show("evaluation", findings(evaluation));
-  return send(byId("evaluate-form"), () => call("evaluate", options, file), draw);
-}
-
-function chooseModel() {
-  model = models[byId("model").selectedIndex];
-  history.replaceState(null, "", `#${model.model}`);
-  const { features, example, rules, target, classes, members, version } = model;
-  const values = example.instances[0];
-  fields = features
-    .filter((feature) => feature.kind !== "ignored")
-    .map((feature) => featureField(feature, values[feature.name]));
-  show(
-    "fields",
-    fields.map((field) => field.node),
-  );
-  show(
-    "rule",
-    rules.map((name) => new Option(name, name, false, name === model.rule)),
-  );
+function choose(model) {
+  const { rules, target, classes, members, version } = model;
+  const wanted = recall(`rule ${model.model}`);
+  choice = { model, rule: rules.includes(wanted) ? wanted : model.rule };
+  const option = (name) => new Option(name === model.rule ? `${name} (default)` : name, name);
+  byId("rule").replaceChildren(...rules.map(option));
+  byId("rule").value = choice.rule;
   byId("rule-choice").hidden = rules.length < 2;
   byId("about").textContent =
     `Version ${version} predicts ${target} (${classes ? `${classes.length} classes` : "a number"}) ` +
-    `from ${plural(fields.length, "feature")}, with ${plural(members, "member")}.`;
-  byId("pasted").placeholder = `${Object.keys(values)}\n${Object.values(values)}`;
-  byId("evaluate-hint").textContent =
-    `A CSV file with the model's columns and “${target}”, of rows that it was not trained on.`;
-  byId("one-result").replaceChildren();
-  chooseRule();
+    `from ${plural(usedFeatures(model).length, "feature")}, with ${plural(members, "member")}.`;
+  byId("workspace").hidden = false;
+  showView();
 }
 
-function chooseRule() {
-  for (const id of ["many-list", "many-result", "evaluation"]) show(id);
-  for (const message of byId("workspace").querySelectorAll("form > .error"))
-    message.textContent = "";
-  predictOne();
+function showView() {
+  const { name, view } = address();
+  for (const tab of byId("views").children) {
+    const isOpen = tab.dataset.view === view;
+    tab.href = link(name, tab.dataset.view);
+    tab.setAttribute("aria-current", isOpen && "page");
+    byId(`${tab.dataset.view}-view`).hidden = !isOpen;
+    if (isOpen) document.title = `${name} · ${tab.textContent} · Asamblea`;
+  }
+  // Drift changes by itself, so it is fetched whenever it comes into sight.
+  if (shown.get(view) !== choice || view === "drift") VIEWS[view].show(choice);
+  shown.set(view, choice);
 }
 
-function showWorkspace(isOpen) {
-  byId("workspace").hidden = byId("model-choice").hidden = !isOpen;
-  byId("key-form").hidden = isOpen;
+async function followPromotions() {
+  const before = choice?.model;
+  if (before && !document.hidden) {
+    const path = `models/${encodeURIComponent(before.model)}`;
+    // A failure is passed over: the visitor's own next request meets it too, and reports it.
+    const live = await call(path, { signal: AbortSignal.timeout(10 * WATCH_MS) }).catch(() => null);
+    if (live && live.version !== before.version && choice?.model === before) {
+      byId("news").hidden = false;
+      byId("news").textContent =
+        `Version ${live.version} of ${live.model} is now live, in place of version ` +
+        `${before.version}. The page has followed it.`;
+      choose(live);
+    }
+  }
+  setTimeout(followPromotions, WATCH_MS);
 }
 
-function askForKey() {
-  showWorkspace(false);
-  byId("key-form").querySelector(".error").textContent = apiKey.get()
-    ? "That key was refused."
-    : "";
+addEventListener("keyneeded", () => {
+  choice = null;
+  byId("unlocked").hidden = byId("model-choice").hidden = byId("rule-choice").hidden = true;
+  byId("key-form").hidden = false;
+  byId("key-error").textContent = recall("key") ? "That key was refused." : "";
   byId("key").focus();
-}
-
-async function start() {
-  try {
-    const catalogue = await call("models");
-    models = catalogue.models;
-    if (!models.length)
-      throw new ApiError(404, "This server has no model yet. Train one, then reload.");
-    const names = models.map((found) => found.model);
-    const linked = names.find((name) => location.hash === `#${encodeURIComponent(name)}`);
-    const wanted = linked ?? catalogue.default;
-    show(
-      "model",
-      names.map((name) => new Option(name, name, false, name === wanted)),
-    );
-    showWorkspace(true);
-    chooseModel();
-  } catch (error) {
-    if (error.status === 401) askForKey();
-    else byId("page-error").textContent = error.message;
-  }
-}
-
-function onSubmit(id, action) {
-  byId(id).addEventListener("submit", (event) => {
-    event.preventDefault();
-    action();
-  });
-}
-
-onSubmit("key-form", () => {
-  apiKey.set(byId("key").value.trim());
-  start();
 });
-onSubmit("one-form", async () => {
-  await predictOne();
-  if (!byId("one-result").matches(".stale"))
-    byId("one-result").scrollIntoView({ block: "nearest" });
+
+byId("key-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  remember("key", byId("key").value.trim());
+  byId("key-form").hidden = true;
+  byId("unlocked").hidden = false;
+  openModel();
 });
-onSubmit("many-form", predictMany);
-onSubmit("evaluate-form", () => evaluate(choice(), byId("labelled-file").files[0]));
-byId("held-out").addEventListener("click", () => evaluate({ model: choice().model }));
-byId("one-form").addEventListener("reset", () => setTimeout(predictOne));
-byId("pasted").addEventListener("input", () => (byId("rows-file").value = ""));
-byId("model").addEventListener("change", chooseModel);
-byId("rule").addEventListener("change", chooseRule);
-document.querySelector(".switch").addEventListener("change", ({ target }) => {
-  for (const view of document.querySelectorAll("[data-view]")) {
-    view.hidden = view.dataset.view !== target.value;
-  }
+
+byId("model").addEventListener("change", ({ target }) => {
+  location.hash = link(target.value, address().view);
 });
-start();
+
+byId("rule").addEventListener("change", ({ target }) => {
+  remember(`rule ${choice.model.model}`, target.value);
+  choose(choice.model);
+});
+
+byId("rule-choice").title = GLOSSARY.rule;
+addEventListener("hashchange", followAddress);
+followAddress();
+setTimeout(followPromotions, WATCH_MS);
