@@ -27,7 +27,7 @@ from .metrics import Metrics
 from .monitoring import log_lines
 from .request import Request
 from .responses import HTTPError, Response, describe_error, send_response, to_starlette
-from .routes import health, kserve_v1, kserve_v2, mlflow, models, openapi, predict, ui
+from .routes import health, kserve_v1, kserve_v2, mlflow, models, openapi, predict, ui, ui_answers
 from .routing import Endpoint, Router
 from .settings import Settings
 from .store import Store
@@ -53,6 +53,7 @@ def create_app(settings: Settings, exchange: Exchange | None = None) -> "Service
     kserve_v2.install(router, store)
     mlflow.install(router, store)
     ui.install(router)
+    ui_answers.install(router, store, settings)
     service.metrics.start_at_zero(router.endpoint_routes())
     # A proxy may pass its prefix on or strip it. One such as /v2 could not be told from a route.
     if settings.root_path and not router.could_be_route(settings.root_path):

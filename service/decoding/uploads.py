@@ -7,6 +7,7 @@ whose code is here too.
 
 import os
 import pickle
+import resource
 import signal
 import subprocess
 import sys
@@ -106,8 +107,6 @@ def _read_in_child(
 
 def answer_parent() -> None:
     """The child's whole life: a job on standard input, and its outcome on standard output."""
-    import resource
-
     path, options, limits = pickle.load(sys.stdin.buffer)
     for kind, most in (
         (resource.RLIMIT_CORE, 0),

@@ -133,9 +133,8 @@ def _readings(model: Model, rows: Any, matrix: Any) -> list[Any]:
             readings.append(matrix[:, slot])
         elif "days" in kind.column.parts:
             moments = np.round(kind.read_all(cells) * 1e6).astype("M8[us]")
-            readings.append(
-                np.where(np.isnat(moments), None, np.datetime_as_string(moments, "auto"))
-            )
+            texts = np.datetime_as_string(moments, "auto").tolist()
+            readings.append([None if text == "NaT" else text for text in texts])
         else:
             readings.append(list(map(plain, cells.tolist())))
         slot += len(kind.slots())

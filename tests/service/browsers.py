@@ -1,6 +1,7 @@
 """The Chromium on PATH, headless, with every page watched for errors and outside requests."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -27,17 +28,18 @@ def chromium():
 def visit(browser, url, *, home=None, width=1280, refusals=()):
     """A page that must log no error, and ask for nothing outside `home`.
 
-    Chromium logs each refused request by itself; `refusals` are the statuses that a test provokes.
+    Chromium logs each refused request by itself; `refusals` are the statuses, or the names of
+    network errors, that a test provokes.
     """
     faults = []
 
     def logged(message):
-        provoked = any(f"responded with a status of {code}" in message.text for code in refusals)
+        provoked = any(re.search(f"(status of |net::){code}", message.text) for code in refusals)
         if message.type == "error" and not provoked:
             faults.append(message.text)
 
     def requested(request):
-        if not request.url.startswith((home or url, "data:")):
+        if not request.url.startswith((home or url, "data:", "blob:")):
             faults.append(f"requested {request.url}")
 
     with browser.new_context(viewport={"width": width, "height": 900}) as context:

@@ -1,7 +1,10 @@
 """Generated tables, and the models that the page's tests open."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import xlsxwriter
 
 SCRIPT = "<script>throw 1</script>"
 LINK = '<a href="x">&amp;</a>'
@@ -61,6 +64,16 @@ def weather(rows=300):
     height, heat = random.uniform(0, 9000, rows).round(1), random.uniform(-5, 30, rows).round(1)
     pressure = 1013.8 - height / 15000 + random.normal(0, 0.03, rows)
     return pd.DataFrame({"height": height, "heat": heat, "pressure": pressure.round(3)})
+
+
+def workbook(**sheets):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
+        for name, frame in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate([frame.columns, *frame.values.tolist()]):
+                sheet.write_row(at, 0, row)
+    return data.getvalue()
 
 
 def train_models(folder):
