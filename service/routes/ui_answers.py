@@ -43,7 +43,7 @@ _STEPS = {
 
 
 class _Upload(Parameters):
-    name: str = Field(pattern=r"^[^/\\\x00]*[^/\\\x00.]$")
+    name: str = Field("upload", pattern=r"^[^/\\\x00]*[^/\\\x00.]$")
     sheet: str | None = None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None

@@ -37,7 +37,7 @@ export function thresholdNote({ positive, threshold }) {
   if (positive == null) return "";
   if (threshold == null) return "No threshold is stored, so the likelier class is predicted.";
   const share = Number((100 * threshold).toPrecision(4));
-  return `${positive} is predicted from a probability of ${share}%, the model's stored threshold.`;
+  return `The stored threshold is ${share}%: from that probability up, ${positive} is predicted.`;
 }
 
 function predictionCard(model, answer) {
@@ -56,7 +56,7 @@ function predictionCard(model, answer) {
       element(
         "div",
         element("p.note", "Probability"),
-        probabilityBars(answer),
+        probabilityBars(model, answer),
         threshold ? element("p.note.threshold", threshold) : null,
       ),
     intervals &&
@@ -69,12 +69,12 @@ function predictionCard(model, answer) {
   );
 }
 
-function probabilityBars({ classes, probabilities: [shares], predictions: [prediction] }) {
+function probabilityBars(model, { classes, probabilities: [shares], predictions: [prediction] }) {
   const likeliest = classes
     .map((label, at) => ({ label, share: shares[at], text: percent(shares[at]) }))
     .sort((a, b) => b.share - a.share)
     .filter(({ share }, at) => classes.length === 2 || (at < MOST_PROBABILITIES && share >= 0.001));
-  return shareBars(
-    likeliest.map((bar) => ({ ...bar, colour: bar.label === prediction ? null : COLOURS.faint })),
-  );
+  const [main, others] =
+    model.positive == null ? [prediction, COLOURS.faint] : [model.positive, COLOURS.contrast];
+  return shareBars(likeliest.map((bar) => ({ ...bar, colour: bar.label === main ? null : others })));
 }

@@ -20,7 +20,6 @@ export function rowsCard(model, answer, fileName, open) {
     return heading;
   });
   const body = element("tbody");
-  const range = element("span.note", { role: "status" });
   const pageNumber = element("input", { type: "number", min: 1, max: lastPage });
   pageNumber.addEventListener("change", () => turnTo(Math.round(pageNumber.valueAsNumber) || page));
   const previous = button("button.small", "Previous", () => turnTo(page - 1));
@@ -39,7 +38,6 @@ export function rowsCard(model, answer, fileName, open) {
     const start = (page - 1) * PAGE_ROWS;
     const listed = order.slice(start, start + PAGE_ROWS);
     body.replaceChildren(...listed.map(line));
-    range.textContent = `${count(start + 1)}–${count(start + listed.length)} of ${count(rows.length)}`;
     // A disabled button would lose the keyboard's focus.
     previous.setAttribute("aria-disabled", page === 1);
     next.setAttribute("aria-disabled", page === lastPage);
@@ -68,7 +66,6 @@ export function rowsCard(model, answer, fileName, open) {
       previous,
       next,
       element("label.inline", "Page", pageNumber, `of ${count(lastPage)}`),
-      range,
       button("button.small.download", "Download CSV", () => downloadAnswers(answer, fileName)),
     ),
     glossary(

@@ -3,10 +3,10 @@
 const PARTY_COLOURS = [COLOURS.accent, COLOURS.contrast, "#129a8a", "#b5459b", "#d4b106"];
 
 export function votesCard(model, answer) {
-  return styled("votes", model.classes ? labelVotesCard(answer) : valueVotesCard(answer));
+  return styled("votes", model.classes ? labelVotesCard(model, answer) : valueVotesCard(answer));
 }
 
-function labelVotesCard({ members, votes: [votes], predictions: [prediction], agreement }) {
+function labelVotesCard(model, { members, votes: [votes], predictions: [prediction], agreement }) {
   const parties = [...Map.groupBy(members.keys(), (at) => votes[at])]
     .map(([label, seats]) => ({ label, seats }))
     .sort(
@@ -15,7 +15,9 @@ function labelVotesCard({ members, votes: [votes], predictions: [prediction], ag
         b.seats.length - a.seats.length,
     );
   const others = parties.splice(PARTY_COLOURS.length);
-  parties.forEach((party, at) => (party.colour = PARTY_COLOURS[at]));
+  // Of two classes, each has the colour of the contributions that point to it.
+  const rank = ({ label }, at) => (model.positive == null ? at : Number(label !== model.positive));
+  parties.forEach((party, at) => (party.colour = PARTY_COLOURS[rank(party, at)]));
   if (others.length) {
     const seats = others.flatMap((party) => party.seats);
     parties.push({ label: plural(others.length, "other"), seats, colour: COLOURS.faint });

@@ -36,14 +36,14 @@ def test_the_form_predicts_by_keyboard_and_shows_every_vote_with_markup_as_text(
 
 
 def test_the_answer_follows_an_edit_with_the_apis_contributions(open_page, server):
-    changes = {"months": 2, "support_calls": 5}
+    changes = {"months": 70, "support_calls": 0}
     why = ask(server, "/explain", "churn", changes, top=3)
     with open_page("/") as page:
-        expect(page.locator(HEADLINE)).to_have_text("No")
+        expect(page.locator(HEADLINE)).to_have_text("Yes")
         for name, value in changes.items():
             page.get_by_label(name).fill(str(value))
-        expect(page.locator(".contributions")).to_contain_text("support_calls 5")
-        expect(page.locator(HEADLINE)).to_have_text("Yes")
+        expect(page.locator(".contributions")).to_contain_text("support_calls 0")
+        expect(page.locator(HEADLINE)).to_have_text("No")
         expect(page.locator(STATUS)).to_contain_text(f"churn version 1 · rule {why['rule']}")
         bars = page.locator(".contributions li")
         for at, reason in enumerate(why["reasons"][0]):
@@ -58,7 +58,7 @@ def test_the_answer_is_in_the_tables_words_and_names_the_threshold_and_its_terms
         options = page.get_by_label("tech_support").locator("option")
         expect(options).to_have_text(["(unknown)", "Yes", "No"])
         expect(page.locator(".threshold")).to_contain_text(
-            "Yes is predicted from a probability of 35%"
+            "The stored threshold is 35%"
         )
         expect(page.locator("#one-result dt")).to_have_text(
             ["label set", "contribution", "agreement"]
