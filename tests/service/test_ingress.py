@@ -75,7 +75,7 @@ def test_the_pages_work_behind_nginx_under_a_prefix(server, browser, tmp_path, p
         assert httpx.post(f"{home}predict", content=body(0), trust_env=False).status_code == 200
         with visit(browser, f"{home}ui", home=home) as page:
             page.locator("#one-form button.primary").click()
-            expect(page.locator("#one-result")).not_to_be_empty()
+            expect(page.locator("#one-result .headline")).to_be_visible()
         with visit(browser, f"{home}docs", home=home) as page:
             page.locator(".opblock-post .opblock-summary-control").first.click()
             with page.expect_response(lambda response: "/predict" in response.url) as asked:
