@@ -57,9 +57,7 @@ def test_the_answer_is_in_the_tables_words_and_names_the_threshold_and_its_terms
     with open_page() as page:
         options = page.get_by_label("tech_support").locator("option")
         expect(options).to_have_text(["(unknown)", "Yes", "No"])
-        expect(page.locator(".threshold")).to_contain_text(
-            "The stored threshold is 35%"
-        )
+        expect(page.locator(".threshold")).to_contain_text("The stored threshold is 35%")
         expect(page.locator("#one-result dt")).to_have_text(
             ["label set", "contribution", "agreement"]
         )
