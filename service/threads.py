@@ -19,6 +19,8 @@ _T = TypeVar("_T")
 _QUEUE_NANOSECONDS = (3e7, 3e8, 3e9)
 # More threads for a queue would only compete for the GIL, and multiply the memory in use.
 _THREADS = 2
+# Watching the connection takes a task of its own, which short work is spared.
+_UNWATCHED_SECONDS = 0.02
 
 
 class Threads:
@@ -36,25 +38,27 @@ class Threads:
         if self._backlogs[queue] > self._max_backlog:
             raise HTTPError(503, "the server is busy with other long requests; try again shortly")
         submitted = self._pools[queue].submit(run_until, stop, work)
-        done, left = asyncio.wrap_future(submitted), asyncio.create_task(_disconnect(receive))
+        watching: list[asyncio.Task[None]] = []
+
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            stop.set()
+            submitted.cancel()  # unless it is running: its memory counts until it has stopped
+
+        timer = asyncio.get_running_loop().call_later(
+            _UNWATCHED_SECONDS, lambda: watching.append(asyncio.create_task(watch()))
+        )
         self._backlogs[queue] += int(nanoseconds)
         try:
-            await asyncio.wait((done, left), return_when=asyncio.FIRST_COMPLETED)
-            if not left.done():
-                return cast(_T, done.result())
-            stop.set()
-            submitted.cancel()
-            await asyncio.gather(done, return_exceptions=True)  # its memory counts until it stops
-            raise ClientDisconnect
+            return cast(_T, await asyncio.wrap_future(submitted))
         finally:
             self._backlogs[queue] -= int(nanoseconds)
-            left.cancel()
+            for waiting in (timer, *watching):
+                waiting.cancel()
+            if stop.is_set():
+                raise ClientDisconnect
 
     def start(self, nanoseconds: float, work: Callable[[], object]) -> None:
         """Start work that nobody waits for."""
         self._pools[bisect_left(_QUEUE_NANOSECONDS, nanoseconds)].submit(work)
-
-
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
