@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from itertools import chain
 from math import prod
 from typing import Any, NamedTuple, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 import numpy as np
@@ -87,6 +87,18 @@ class Client:
         """
         return list(self._send("/models").json()["models"])
 
+    def drift(self, model: str | None = None) -> dict[str, Any]:
+        """Compare the rows that the server has recently predicted with the training rows.
+
+        Returns:
+            The response of `GET /drift`, which has the fields of `Model.drift`.
+
+        Example:
+            >>> client.drift("homes")["drifted"]
+            ['rooms']
+        """
+        return dict(self._send(f"/drift?{urlencode(_given({'model': model}))}").json())
+
     def predict(
         self,
         rows: Any,
@@ -95,6 +107,7 @@ class Client:
         rule: str | None = None,
         threshold: float | None = None,
         positive: Any = None,
+        ids: Any = None,
     ) -> Array:
         """Predict a label or a value for each row.
 
@@ -105,6 +118,7 @@ class Client:
             rule: How the members combine, if not by the model's default.
             threshold: With two classes, the probability from which `positive` is predicted.
             positive: The label that `threshold` is for. Both default to the model's own.
+            ids: A text or a whole number for each row, which names it in the prediction log.
 
         Returns:
             An array of shape (rows,).
@@ -114,12 +128,12 @@ class Client:
             array(['yes', 'no'], dtype=object)
         """
         options = {"rule": rule, "threshold": threshold, "positive": positive}
-        return _join(self._ask("predictions", rows, model, options))
+        return _join(self._ask("predictions", rows, model, options, ids))
 
     def predict_proba(
-        self, rows: Any, model: str | None = None, *, rule: str | None = None
+        self, rows: Any, model: str | None = None, *, rule: str | None = None, ids: Any = None
     ) -> Floats:
-        """Give each class's probability. `rows`, `model` and `rule` are as in `predict`.
+        """Give each class's probability. The arguments are as in `predict`.
 
         Returns:
             An array of shape (rows, classes), in the order of the model's `classes`.
@@ -128,12 +142,18 @@ class Client:
             >>> client.predict_proba(frame, "homes")
             array([[0.2, 0.8], [0.9, 0.1]])
         """
-        return _join(self._ask("probabilities", rows, model, {"rule": rule}))
+        return _join(self._ask("probabilities", rows, model, {"rule": rule}, ids))
 
     def predict_interval(
-        self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
+        self,
+        rows: Any,
+        coverage: float = 0.9,
+        model: str | None = None,
+        *,
+        rule: str | None = None,
+        ids: Any = None,
     ) -> Floats:
-        """Give a regression's intervals. `rows`, `model` and `rule` are as in `predict`.
+        """Give a regression's intervals. The other arguments are as in `predict`.
 
         Args:
             coverage: About this share of the intervals hold the true value.
@@ -145,13 +165,19 @@ class Client:
             >>> client.predict_interval(frame, 0.8, "prices")
             array([[180.5, 240.1], [95.0, 154.6]])
         """
-        parts = self._ask("intervals", rows, model, {"rule": rule, "coverage": coverage})
+        parts = self._ask("intervals", rows, model, {"rule": rule, "coverage": coverage}, ids)
         return np.array(list(chain(*parts)), np.float64).reshape(-1, 2)
 
     def predict_set(
-        self, rows: Any, coverage: float = 0.9, model: str | None = None, *, rule: str | None = None
+        self,
+        rows: Any,
+        coverage: float = 0.9,
+        model: str | None = None,
+        *,
+        rule: str | None = None,
+        ids: Any = None,
     ) -> list[list[Any]]:
-        """Give a classifier's label sets. `rows`, `model` and `rule` are as in `predict`.
+        """Give a classifier's label sets. The other arguments are as in `predict`.
 
         Args:
             coverage: About this share of the sets hold the true label.
@@ -163,7 +189,9 @@ class Client:
             >>> client.predict_set(frame, 0.95, "homes")
             [['no', 'yes'], ['no']]
         """
-        return list(chain(*self._ask("sets", rows, model, {"rule": rule, "coverage": coverage})))
+        return list(
+            chain(*self._ask("sets", rows, model, {"rule": rule, "coverage": coverage}, ids))
+        )
 
     def votes(self, rows: Any, model: str | None = None) -> Array:
         """Give each member's own prediction. `rows` and `model` are as in `predict`.
@@ -248,21 +276,30 @@ class Client:
         body = instances_body(rows, {"targets": as_list(as_cells(targets)), **_given(fields)})
         return dict(self._send("/evaluate", body, _JSON).json())
 
-    def _ask(self, field: str, given: Any, model: str | None, options: dict[str, Any]) -> list[Any]:
+    def _ask(
+        self, field: str, given: Any, model: str | None, options: dict[str, Any], ids: Any = None
+    ) -> list[Any]:
         rows, options = read_rows(given), _given(options)
+        if ids is not None and len(ids := as_list(as_cells(ids))) != len(rows):
+            raise InputError(
+                f"there are {len(rows):,} rows but {len(ids):,} ids; give one for each"
+            )
         if isinstance(rows, list) and not rows and (model := model or self._default):
             # In JSON, an empty answer would have neither a shape nor a type.
             rows = np.empty((0, len(self._describe(model)["features"])))
-        if isinstance(rows, Table) and (rows.index or field not in _OUTPUTS):
+        binary = field in _OUTPUTS and not ids
+        if isinstance(rows, Table) and (rows.index or not binary):
             rows = self._for_model(rows, model)
         ask: Callable[..., _Part] = self._ask_json
-        if field in _OUTPUTS and not isinstance(rows, list) and (model := model or self._default):
+        if binary and not isinstance(rows, list) and (model := model or self._default):
             ask = self._ask_binary
         parts: list[Any] = []
         start, size = 0, part_size(rows)
         while start < len(rows) or not parts:
             stop = start + size
             some = rows.part(start, stop) if isinstance(rows, Table) else rows[start:stop]
+            if ids:
+                options["ids"] = ids[start:stop]
             try:
                 values, model, notes = ask(field, some, model, options)
             except TooLargeError:

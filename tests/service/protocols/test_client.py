@@ -168,6 +168,30 @@ def test_an_unseen_category_is_a_warning(client, models, form):
         client.predict(FORMS[form](frame), "pets")
 
 
+def test_ids_name_the_logged_rows_of_every_part_and_drift_counts_them(serve, models, tmp_path):
+    env = {"ASAMBLEA_MAX_ROWS": 30}
+    server = serve(models.folder, "--model", "pets", "--prediction-log", tmp_path, env=env)
+    model, frame = models.pets.model, models.pets.frame[:100]
+    names = pd.Series([f"pet {at}" for at in range(100)])
+    with Client(server.url) as client:
+        assert_same(client.predict(frame, ids=names), model.predict(frame))
+        assert_same(
+            client.predict_proba(frame[:2], ids=np.arange(2)), model.predict_proba(frame[:2])
+        )
+        assert client.predict_set(frame[:1], ids=["set"]) == model.predict_set(frame[:1])
+        client.predict_interval(models.line.frame[:1], model="line", ids=[7])
+        with pytest.raises(InputError, match="100 rows but 99 ids"):
+            client.predict(frame, ids=names[1:])
+        assert (client.drift()["rows"], client.drift("line:1")["rows"]) == (103, 1)
+        with pytest.raises(UnknownModelError):
+            client.drift("absent")
+    server.process.terminate()
+    server.process.wait()
+    logged = pl.read_ndjson(tmp_path / "pets/*.jsonl", infer_schema_length=None)
+    assert logged["id"].to_list() == [*names, "0", "1", "set"]
+    assert pl.read_ndjson(tmp_path / "line/*.jsonl")["id"].to_list() == ["7"]
+
+
 def test_a_bad_target_is_raised_as_in_python(client, models):
     rows, targets = models.line.frame[:3], [1.0, "abc", 2.0]
     with pytest.raises(InputError) as local:
