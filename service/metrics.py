@@ -53,8 +53,8 @@ _FAMILIES = {
     ),
     "artifacts_refused": ("counter", "Artifacts refused, once by each worker."),
     "live_version": ("gauge", "The version that answers for a model's name."),
+    "prediction_log_rows": ("counter", "Rows that were `written` or `dropped`."),
     **drift.FAMILIES,
-    **prediction_log.FAMILIES,
 }
 
 
@@ -83,7 +83,6 @@ class Metrics:
         )
         self._models: dict[tuple[str | None, int | None], _ModelTally] = defaultdict(_ModelTally)
         self._sampled: dict[Model, Floats] = {}
-        self._refused: Counter[str] = Counter()  # as last handed over
         self._sender = ThreadPoolExecutor(1, "metrics")  # one thread, so messages keep their order
 
     def start_at_zero(self, routes: Iterable[str]) -> None:
@@ -163,18 +162,17 @@ class Metrics:
 
     def _take(self) -> list[Sample]:
         """What has been counted since the last call."""
-        refused = Counter(dict(self._store.refused_counts))  # a copy, as another thread counts
+        refused, samples = Counter[str](), list[Sample]()
+        while self._store.refusals:
+            refused[self._store.refusals.popleft()] += 1
         for name, model in self._store.live.items():  # which also keeps an idle version's series
             _ = self._models[name, model.version]
             refused[name] += 0
-        samples = [
-            *self._samples(),
-            *(self.prediction_log.counted() if self.prediction_log else ()),
-        ]
         for name, count in refused.items():
-            new = count - self._refused[name]
-            samples.append(("artifacts_refused", "_total", (("model", name),), new))
-        self._refused = refused
+            samples.append(("artifacts_refused", "_total", (("model", name),), count))
+        for outcome, rows in self.prediction_log.counted().items() if self.prediction_log else ():
+            samples.append(("prediction_log_rows", "_total", (("outcome", outcome),), rows))
+        samples += self._samples()
         self._requests.clear()
         self._models.clear()
         return samples

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import mmap
 import tempfile
-from collections import Counter
+from collections import deque
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,7 +33,7 @@ class Store:
         self.live: dict[str, Model] = {}  # replaced whole, so that readers need no lock
         self.default = settings.model
         self.draining = False  # the worker is stopping: it still answers, but wants no traffic
-        self.refused_counts: Counter[str] = Counter()  # of artifacts, by model
+        self.refusals: deque[str] = deque()  # the model of each refused artifact, until counted
         self._settings = settings
         self._registry = ModelRegistry(settings.artifacts)
         self._versions: dict[str, list[int]] = {}
@@ -42,20 +42,18 @@ class Store:
         self._loaded: WeakValueDictionary[_Stamp, Model] = WeakValueDictionary()
         self._refused: dict[_Stamp, str] = {}
         self._reported: set[str] = set()
-        self._unreachable = False
+        self._listed = self._unreachable = False
         self._on_disk: WeakSet[Content] = WeakSet()
         self._loader = ThreadPoolExecutor(1, "loader")
 
     def open(self) -> None:
-        """Loads what is there now, which also settles the default."""
+        """Load what is there now."""
         self._refresh({})
         if not self._versions:
             location = self._registry.storage.location
             _log.warning(f"no model in {location} yet; one stored there will be served")
-        if self.default is None and len(self._versions) == 1:
-            [self.default] = self._versions
-        elif self.default is not None and self.find(self.default) is None:
-            self._pinned[self.default] = self._load(*self._resolve(self.default))
+        if (default := self._settings.model) is not None and self.find(default) is None:
+            self._pinned[default] = self._load(*self._resolve(default))
 
     async def watch(self) -> None:
         while True:
@@ -122,9 +120,9 @@ class Store:
                 _log.error("artifacts unreachable", extra={"fields": {"cause": str(error)}})
             self._unreachable = True
             return []
-        if self._unreachable and self.default is None and len(self._versions) == 1:
-            [self.default] = self._versions  # as it would have been after a start with no outage
-        self._unreachable = False
+        if not self._listed and self.default is None and len(self._versions) == 1:
+            [self.default] = self._versions  # the first listing settles it for life
+        self._listed, self._unreachable = True, False
         return outdated
 
     def _is_outdated(self, reference: str, model: Model) -> bool:
@@ -219,7 +217,7 @@ class Store:
     def _report(self, name: str, cause: str) -> str:
         if cause not in self._reported:
             self._reported.add(cause)
-            self.refused_counts[name] += 1
+            self.refusals.append(name)
             _log.error("artifact refused", extra={"fields": {"model": name, "cause": cause}})
         return cause
 

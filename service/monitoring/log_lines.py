@@ -24,9 +24,9 @@ _BLOCK_CELLS = 16384  # formatted at once, while requests wait for the interpret
 _QUOTE, _BACKSLASH, _COMMA, _OPENING, _CLOSING = b'"\\,[]'
 _TEXT = {str, type(None)}
 
-# The time, the request's ID, its rows' IDs, its rows as sent and as encoded, and the answer's codes
-# and probabilities.
-Entry = tuple[float, bytes, list[Any] | None, Any, Floats, Array | None, Floats | None]
+# The number of rows, the time, the request's ID, its rows' IDs, its rows as sent, the bytes of
+# their matrix and of the answer's codes, and the answer's probabilities.
+Entry = tuple[int, float, bytes, list[Any] | None, Any, bytes | memoryview, bytes, Floats | None]
 
 
 def format_lines(model: Model, entries: Sequence[Entry]) -> Iterator[tuple[int, bytes]]:
@@ -35,15 +35,18 @@ def format_lines(model: Model, entries: Sequence[Entry]) -> Iterator[tuple[int, 
     Numbers are as the model read them, and other cells are their own text.
     """
     schema = model.schema
-    moments, requests, given, sources, matrices, codes, probabilities = zip(*entries, strict=True)
-    matrix, sizes = np.concatenate(matrices), list(map(len, matrices))
-    predictions = schema.target.decode(np.concatenate(codes))
+    sizes, moments, requests, given, sources, matrices, codes, probabilities = zip(
+        *entries, strict=True
+    )
+    matrix = np.frombuffer(b"".join(matrices)).reshape(-1, schema.width)
+    code_type = np.int64 if schema.target.classes else np.float64
+    predictions = schema.target.decode(np.frombuffer(b"".join(codes), code_type))
     times = (np.repeat(moments, sizes) * 1000).astype("M8[ms]")
     ids: Iterator[str] = chain.from_iterable(map(_row_ids, requests, given, sizes))
     if set(sizes) == {1} and not any(given):
         ids = map(bytes.decode, requests)
     chances: Iterator[list[float] | None] = repeat(None)
-    if any(each is not None for each in probabilities):
+    if np.ndarray in map(type, probabilities):
         chances = chain.from_iterable(
             repeat(None, size) if each is None else each.tolist()
             for each, size in zip(probabilities, sizes, strict=True)

@@ -10,10 +10,10 @@ import os
 import secrets
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 
 from ...errors import InputError
@@ -21,17 +21,15 @@ from ...model import Model
 from ...monitoring.log_files import FINISHED, OPEN, log_files, whole_lines
 from ..routing import Result, ScoringTask
 from ..settings import MIB
-from ..totals import Sample
 from .log_lines import Entry, format_lines
 
 _log = logging.getLogger(__name__)
 
 _QUEUE_BYTES = 64 * MIB
 _REQUEST_BYTES = 1000  # what a waiting request holds beside its rows
+_COPIED_BYTES = 4096
 _WRITE_SECONDS, _CLOSING_SECONDS = 0.05, 5
 _FILE_SECONDS, _FILE_BYTES, _FEWEST_FILES = 600, 16 * MIB, 64
-
-FAMILIES = {"prediction_log_rows": ("counter", "Rows that were `written` or `dropped`.")}
 
 
 class PredictionLog:
@@ -43,34 +41,35 @@ class PredictionLog:
                 f"cannot keep a prediction log in {folder}: {error.strerror}"
             ) from None
         self._folder, self._most_bytes = folder, most_bytes
-        self._queue: deque[tuple[Model, Entry, int]] = deque()
         self._files: dict[tuple[str, int], _File] = {}
         self._failing = False
-        # Each of these only grows, and in one thread alone, so none needs a lock.
-        self._queued_bytes = self._done_bytes = self._refused = self._written = self._failed = 0
-        self._reported = {"written": 0, "dropped": 0}
+        self._lock = threading.Lock()  # for all of the following
+        self._queue: dict[Model, list[Entry]] = defaultdict(list)
+        self._queued_bytes = 0  # with those that are being written
+        self._rows = Counter(written=0, dropped=0)
 
     def add(self, task: ScoringTask, result: Result, request_id: bytes, size: int) -> None:
         """Queue an answered request whose body had `size` bytes, or drop it if too many wait."""
-        matrix, answer, rows = result.encoded.matrix, result.prediction, task.rows
-        if self._queued_bytes - self._done_bytes > _QUEUE_BYTES:
-            self._refused += len(matrix)
-            return
-        chances = answer.probabilities
+        matrix, answer = result.encoded.matrix, result.prediction
+        assert answer.codes is not None
+        count, chances, codes = len(matrix), answer.probabilities, answer.codes.tobytes()
         size += _REQUEST_BYTES + matrix.nbytes + (0 if chances is None else chances.nbytes)
-        self._queued_bytes += size
-        if type(rows) is list:
-            rows = rows[:]  # a long list gets emptied
-        entry = time.time(), request_id, task.ids, rows, matrix, answer.codes, chances
-        self._queue.append((result.model, entry, size))
+        # Bytes are several times quicker to keep and to join than small arrays are.
+        cells = matrix.tobytes() if size < _COPIED_BYTES else matrix.data
+        rows = task.rows[:] if type(task.rows) is list else task.rows  # a long list gets emptied
+        entry = count, time.time(), request_id, task.ids, rows, cells, codes, chances
+        with self._lock:
+            if self._queued_bytes > _QUEUE_BYTES:
+                self._rows["dropped"] += count
+            else:
+                self._queued_bytes += size
+                self._queue[result.model].append(entry)
 
-    def counted(self) -> Iterator[Sample]:
-        """The rows since the last call."""
-        totals = {"written": self._written, "dropped": self._refused + self._failed}
-        for outcome, total in totals.items():
-            new = total - self._reported[outcome]
-            yield "prediction_log_rows", "_total", (("outcome", outcome),), new
-        self._reported = totals
+    def counted(self) -> Counter[str]:
+        """The rows that were written and dropped since the last call."""
+        with self._lock:
+            rows, self._rows = self._rows, Counter(written=0, dropped=0)
+        return rows
 
     async def keep_writing(self) -> None:
         stop = threading.Event()
@@ -93,17 +92,18 @@ class PredictionLog:
                     self._files.pop(key).finish()
 
     def _empty_queue(self) -> None:
-        by_model, taken = defaultdict(list), 0
-        for _ in range(len(self._queue)):
-            model, entry, size = self._queue.popleft()
-            by_model[model].append(entry)
-            taken += size
-        for model, entries in by_model.items():
-            self._write(model, entries)
-        self._done_bytes += taken
+        with self._lock:
+            queue, self._queue, taken = self._queue, defaultdict(list), self._queued_bytes
+        for model, entries in queue.items():
+            rows, written = sum(map(itemgetter(0), entries)), self._write(model, entries)
+            with self._lock:
+                self._rows.update(written=written, dropped=rows - written)
+        with self._lock:
+            self._queued_bytes -= taken
 
-    def _write(self, model: Model, entries: list[Entry]) -> None:
-        key, before = (str(model.name), model.version or 0), self._written
+    def _write(self, model: Model, entries: list[Entry]) -> int:
+        """Give the number of rows that were written."""
+        key, written = (str(model.name), model.version or 0), 0
         file_bytes = min(_FILE_BYTES, self._most_bytes // _FEWEST_FILES)
         try:
             for rows, text in format_lines(model, entries):
@@ -115,16 +115,15 @@ class PredictionLog:
                     _make_room(folder, self._most_bytes - max(file_bytes, len(text)), file_bytes)
                     self._files[key] = _File(folder, key[1])
                 self._files[key].append(text)
-                self._written += rows
+                written += rows
             self._failing = False
         except Exception as error:  # whatever went wrong, later rows get their own try
-            rows = sum(len(matrix) for *_, matrix, _, _ in entries)
-            self._failed += rows - (self._written - before)
             if key in self._files:
                 self._files.pop(key).finish()
             if not self._failing:
                 _log.error("prediction log drops rows", extra={"fields": {"cause": repr(error)}})
             self._failing = True
+        return written
 
 
 class _File:

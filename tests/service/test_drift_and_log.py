@@ -177,7 +177,7 @@ def write_queue(log):
         writer.cancel()
 
     asyncio.run(start_and_stop())
-    return {labels[0][1]: count for _, _, labels, count in log.counted()}
+    return dict(log.counted())
 
 
 def test_a_full_queue_drops_rows_and_counts_them_until_it_is_written(artifacts, tmp_path):
