@@ -84,7 +84,7 @@ def _write() -> None:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         line = {
-            "time": datetime.fromtimestamp(record.created, UTC),
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="microseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage().encode(errors="backslashreplace").decode(),
             **getattr(record, "fields", {}),
@@ -93,10 +93,8 @@ class _Handler(logging.Handler):
             # The exception's own message may quote a request, so only its type is kept.
             line["exception"] = record.exc_info[0].__name__
             line["traceback"] = traceback.format_tb(record.exc_info[2])
-        try:
-            _waiting.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-        except orjson.JSONEncodeError:  # a field holds a file's name that is not valid text
-            _waiting.append(json.dumps(line, default=str).encode() + b"\n")
+        # Not orjson, which refuses a file's name that is not valid text.
+        _waiting.append(json.dumps(line, default=str, separators=(",", ":")).encode() + b"\n")
         _urgent.set()
 
 

@@ -9,6 +9,7 @@ slices. Any other route is a coroutine from a request to a response. All may rai
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 import fastapi
@@ -74,8 +75,7 @@ class Router:
         self.api = api
         self._endpoints: dict[str, Endpoint] = {}
         self._patterns: list[tuple[re.Pattern[str], Endpoint]] = []
-        self._keyless_paths: set[str] = set()
-        self._keyless_folders: tuple[str, ...] = ()
+        self._keyless: list[str] = []
         self._error_writers: dict[str, ErrorWriter] = {}
 
     def post(self, endpoint: Endpoint, **documentation: Any) -> None:
@@ -136,11 +136,10 @@ class Router:
 
     def allow_keyless(self, *paths: str) -> None:
         """Open health checks and static pages to all. A final `*` opens whatever lies below."""
-        self._keyless_paths.update(path for path in paths if not path.endswith("*"))
-        self._keyless_folders += tuple(path[:-1] for path in paths if path.endswith("*"))
+        self._keyless += paths
 
     def is_keyless(self, path: str) -> bool:
-        return path in self._keyless_paths or path.startswith(self._keyless_folders)
+        return any(fnmatchcase(path, pattern) for pattern in self._keyless)
 
     def write_errors(self, prefix: str, writer: ErrorWriter) -> None:
         """Give the errors under this path another protocol's format."""

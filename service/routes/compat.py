@@ -1,7 +1,7 @@
 """What other servers' protocols have in common: options, named columns and plain responses."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from ...errors import TooLargeError
 from ...io.table import Records, name_columns
 from ..request import Request, read_predict_options
 from ..responses import Response, json_response
-from ..routing import Result, Router
+from ..routing import Result, Router, ScoringTask
 from ..schemas import DecisionParameters, Problem
 from ..store import Store
 
@@ -35,7 +35,7 @@ class _PlainOptions(DecisionParameters):
 def read_protocol_options(
     query: bytes,
     parameters: Mapping[str, Any],
-    model: str | None = None,
+    model: str | None,
     kind: type[DecisionParameters] = _PlainOptions,
 ) -> tuple[str | None, PredictOptions]:
     """The model and the options. A client's own parameters, beside our options, are ignored."""
@@ -102,9 +102,13 @@ def default_scores(result: Result, always: bool) -> Array | None:
     return scores[:, 1].copy() if output == "booster" and scores.shape[1] == 2 else scores
 
 
-def plain_writer(query: bytes, always: bool = False) -> Callable[[Result], Response]:
-    """What writes the one output of MLflow's protocol and of KServe's V1."""
-    return partial(_write_plain, b"probabilities=" in query, always)
+def plain_task(
+    request: Request, rows: Any, parameters: Mapping[str, Any], always: bool = False
+) -> ScoringTask:
+    """A task with one output, for MLflow's protocol and KServe's V1."""
+    model, options = read_protocol_options(request.query, parameters, request.path.get("name"))
+    write = partial(_write_plain, b"probabilities=" in request.query, always)
+    return ScoringTask(model, rows, options, write)
 
 
 def _write_plain(chosen: bool, always: bool, result: Result) -> Response:

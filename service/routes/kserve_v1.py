@@ -11,14 +11,7 @@ from ..request import Request
 from ..responses import Response, json_response
 from ..routing import Endpoint, Router, ScoringTask
 from ..store import Store
-from .compat import (
-    PREDICT_PROBA,
-    add_model_probe,
-    are_columns,
-    plain_writer,
-    read_protocol_options,
-    write_error,
-)
+from .compat import PREDICT_PROBA, add_model_probe, are_columns, plain_task, write_error
 
 _TABLES = frozenset({"instances", "inputs"})
 
@@ -53,8 +46,7 @@ def _read(request: Request) -> ScoringTask:
             rows = [row for part in rows for row in (part if type(part) is list else [part])]
         elif are_columns(rows[0]):
             rows = _join_frames(rows)
-    model, options = read_protocol_options(request.query, body, request.path["name"])
-    return ScoringTask(model, rows, options, plain_writer(request.query, PREDICT_PROBA))
+    return plain_task(request, rows, body, PREDICT_PROBA)
 
 
 def _join_frames(frames: list[Any]) -> dict[str, list[Any]]:

@@ -59,26 +59,21 @@ class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True)
 
 
-class _InputParameters(_Strict):
-    binary_data_size: _Size | None = None
+class _Parameters(_Strict):
+    binary_data_size: _Size | None = None  # of an input
     content_type: str | None = None
+    binary_data: bool | None = None  # of an output
 
 
-class _Input(_Strict):
+class _Tensor(_Strict):
     name: str
+    parameters: _Parameters | None = None
+
+
+class _Input(_Tensor):
     shape: list[_Dimension] = Field(min_length=1, max_length=2)
     datatype: str
-    parameters: _InputParameters | None = None
     data: Any = None
-
-
-class _OutputParameters(_Strict):
-    binary_data: bool | None = None
-
-
-class _Output(_Strict):
-    name: str
-    parameters: _OutputParameters | None = None
 
 
 class _InferenceRequest(_Strict):
@@ -86,10 +81,10 @@ class _InferenceRequest(_Strict):
     model_name: str | None = None  # only KServe's client sends it
     parameters: dict[str, Any] | None = None
     inputs: list[_Input] = Field(min_length=1, fail_fast=True)
-    outputs: list[_Output] | None = Field(None, max_length=16)
+    outputs: list[_Tensor] | None = Field(None, max_length=16)
 
 
-_NO_PARAMETERS = _InputParameters()
+_NO_PARAMETERS = _Parameters()
 
 
 def install(router: Router, store: Store) -> None:

@@ -14,14 +14,7 @@ from ..responses import Response, json_response
 from ..routing import Endpoint, Router, ScoringTask
 from ..schemas import Problem
 from ..store import Store
-from .compat import (
-    EXACT_INTEGERS,
-    are_columns,
-    check_width,
-    named_columns,
-    plain_writer,
-    read_protocol_options,
-)
+from .compat import EXACT_INTEGERS, are_columns, check_width, named_columns, plain_task
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _TABLES = frozenset({*_FORMS, "data"})
@@ -50,8 +43,7 @@ def install(router: Router, store: Store) -> None:
 def _read(request: Request) -> ScoringTask:
     table = request.csv_rows()
     rows, parameters = _read_json(request.body) if table is None else (table, {})
-    model, options = read_protocol_options(request.query, parameters)
-    return ScoringTask(model, rows, options, plain_writer(request.query))
+    return plain_task(request, rows, parameters)
 
 
 def _read_json(body: bytes) -> tuple[Any, dict[str, Any]]:
