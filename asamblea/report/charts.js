@@ -26,10 +26,13 @@ function chartText(label, longest = 60) {
 }
 
 function cut(letters, longest) {
-  return letters.length > longest ? `${letters.slice(0, longest - 1).join("")}…` : letters.join("");
+  return (letters.length > longest ? [...letters.slice(0, longest - 1), "…"] : letters).join("");
 }
 
-/** Each label keeps the part where it leaves the most similar one. If that fails, they get numbers. */
+/**
+ * A long label keeps the part where it first differs from the one that begins most like it.
+ * If some still look the same, all are numbered.
+ */
 function shortLabels(labels, longest) {
   const all = labels.map((label) => [...String(label)]);
   const short = all.map((letters) => {
@@ -78,6 +81,7 @@ function chart(description, traces, { x, y, height = 280, ...layout } = {}) {
         width,
         height,
         font: { family: getComputedStyle(holder).fontFamily, size: 12, color: COLOURS.muted },
+        paper_bgcolor: "transparent",
         margin: { l: 8, r: 12, t: 8, b: 8 },
         hoverlabel: { bgcolor: COLOURS.ink, bordercolor: COLOURS.ink, font: { color: "#fff" } },
         showlegend: traces.some((trace) => trace.name),
@@ -267,11 +271,9 @@ function heatmap(
 }
 
 /** On a narrow screen, a large matrix keeps its size and scrolls sideways. */
-function confusionChart(counts, labels) {
-  const shares = counts.map((row) => {
-    const total = row.reduce((sum, rows) => sum + rows, 0) || 1;
-    return row.map((rows) => Math.sqrt(rows / total)); // so that a few mistakes still show
-  });
+function confusionChart(counts, totals, labels) {
+  // The root lets a few mistakes still show.
+  const shares = counts.map((row, i) => row.map((rows) => Math.sqrt(rows / (totals[i] || 1))));
   const cell = Math.min(32, MATRIX_PIXELS / labels.length);
   const size = labels.length > 12 ? 9 : 12;
   const digits = String(Math.max(...counts.flat())).length;
@@ -290,7 +292,7 @@ function confusionChart(counts, labels) {
   });
   matrix.style.maxWidth = `${Math.round(1.4 * side)}px`;
   if (labels.length >= 6) matrix.style.minWidth = `${Math.round(side)}px`;
-  return element("div.scroll.matrix", { tabindex: 0 }, matrix);
+  return element("div.scroll.whole", { tabindex: 0 }, matrix);
 }
 
 /** Both axes run from 0 to 100%. A dotted line goes from `y0` on the left to `y1` on the right. */

@@ -8,8 +8,11 @@ function findings(evaluation) {
   const cards = (...builders) => builders.map((build) => build(evaluation));
   return [
     verdictCard(evaluation),
-    chapter("The scores", cards(scoresCard, calibrationCard, coverageCard)),
-    chapter("Where it errs", cards(confusionCard, classesCard, residualsCard, bandsCard)),
+    chapter("The scores", cards(scoresCard)),
+    chapter(
+      "Where it errs",
+      cards(confusionCard, classesCard, calibrationCard, residualsCard, bandsCard, coverageCard),
+    ),
     chapter("The threshold", thresholdCards(evaluation)),
     chapter("The ensemble", cards(sizeCard, membersCard, diversityCard, spreadCard)),
   ].filter(Boolean);
@@ -185,7 +188,8 @@ function shareBars(entries) {
 
 function confusionCard({ confusion, classes, threshold, positive }) {
   if (!confusion) return null;
-  const mistakes = confusion.map((row, i) => row.reduce((sum, rows) => sum + rows, -row[i]));
+  const totals = confusion.map((row) => row.reduce((sum, rows) => sum + rows));
+  const mistakes = totals.map((total, i) => total - confusion[i][i]);
   const shown = [...classes.keys()]
     .sort((i, j) => mistakes[j] - mistakes[i])
     .slice(0, MOST_MATRIX_CLASSES)
@@ -201,6 +205,7 @@ function confusionCard({ confusion, classes, threshold, positive }) {
     notes.filter(Boolean).join(" "),
     confusionChart(
       shown.map((i) => shown.map((j) => confusion[i][j])),
+      shown.map((i) => totals[i]),
       shown.map((i) => classes[i]),
     ),
   );

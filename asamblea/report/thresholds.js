@@ -2,7 +2,10 @@
 "use strict";
 
 // The table lists the measured points that come nearest to these.
-const LISTED_POINTS = { threshold: [0.9, 0.7, 0.5, 0.3, 0.1], recall: [0.25, 0.5, 0.75, 0.9, 0.99] };
+const LISTED_POINTS = {
+  threshold: [0.9, 0.7, 0.5, 0.3, 0.1],
+  recall: [0.25, 0.5, 0.75, 0.9, 0.99],
+};
 
 function thresholdCards(evaluation) {
   if (!evaluation.curves || !evaluation.confusion) return [];
@@ -102,13 +105,14 @@ function thresholdsCard({ curves, positive }, used) {
         ...[point.true_positives, point.false_negatives, point.false_positives].map(count),
       ].map((cell) => (point === used ? element("strong", cell) : cell)),
     );
+  const headings = ["threshold", "recall", "precision", "found", "missed", "false alarms"];
   return styled(
     "wide",
     card(
       "What other thresholds would give",
       `On the same rows, with “${positive}” as the positive class. ` +
         "A request can set its own threshold.",
-      table(["threshold", "recall", "precision", "found", "missed", "false alarms"], rows),
+      styled("whole", table(headings, rows)),
       glossary("threshold", "recall", "precision", "false alarm"),
     ),
   );
