@@ -18,7 +18,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -67,8 +67,8 @@ ANSWERS = {
         "values", "predict_interval", "predict --coverage 0.9", "/predict?coverage=0.9"
     ),
     "votes": Answer("classes", "votes", "predict --votes", "/ensemble/members?"),
-    "explain, exact": Answer("classes", "explain", "explain", "/explain?"),
-    "explain, sampled, auto": Answer("values", "explain", "explain", "/explain?"),
+    "explain": Answer("classes", "explain", "explain", "/explain?"),
+    "explain, auto": Answer("values", "explain", "explain", "/explain?"),
 }
 
 
@@ -133,7 +133,9 @@ def making(folder: Path, rows: int) -> Iterator[Job]:
             )
         flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())
         line = f"train table.csv --target y --name {recipe} {flags}"
-        calls = {"Python": partial(train, table, "y", **options), "Command": command(folder, line)}
+        calls = {"Python": partial(train, table, "y", **options)}
+        if recipe in ("bagged-trees", "auto"):  # The command adds the same to every recipe.
+            calls["Command"] = command(folder, line)
         yield Job(title, rows, calls)
 
     known = table.drop(columns=["day", "note", "y"])  # A text's transformers cannot be imported.
@@ -153,13 +155,15 @@ def making(folder: Path, rows: int) -> Iterator[Job]:
     path = folder / "artifacts/bagged-trees/1.joblib"
     shutil.copytree(path.parent, folder / "served/artifacts/bagged-trees")
 
-    def serve() -> None:
-        with serving(folder / "served", "bagged-trees", row):
-            pass
-
-    calls = {"Python": lambda: asamblea.load(path).predict(row), "HTTP": serve}
-    calls["Command"] = command(folder, "predict bagged-trees row.csv")
-    yield Job("load bagged trees and answer a row; over HTTP, start and stop", rows, calls)
+    with ExitStack() as servers_started:  # Stopping a server is not timed.
+        calls = {
+            "Python": lambda: asamblea.load(path).predict(row),
+            "Command": command(folder, "predict bagged-trees row.csv"),
+            "HTTP": lambda: servers_started.enter_context(
+                serving(folder / "served", "bagged-trees", row)
+            ),
+        }
+        yield Job("load bagged trees, or start a server, and answer a row", rows, calls)
     yield Job("report", rows, {"Command": command(folder, "report bagged-trees")})
 
 
@@ -175,7 +179,7 @@ def answering(folder: Path, sizes: tuple[int, int]) -> Iterator[Job]:
     known, new = generate(MODEL_ROWS, seed=2), with_classes(generate(max(sizes), seed=3))
     models = {
         "classes": train(with_classes(known), "y", recipe="bagged-trees"),
-        "values": train(known, "y", time_limit=AUTO_SECONDS),
+        "values": train(known, "y", time_limit=2 * AUTO_SECONDS),
     }
     for name, model in models.items():
         model.save(folder / "artifacts", name)
@@ -208,7 +212,10 @@ def answering(folder: Path, sizes: tuple[int, int]) -> Iterator[Job]:
                     calls["Python"](), calls["HTTP"]()
                 elif title == "predict":
                     check_agreement(calls, folder / "out.csv")
-                yield Job(title, count, calls)
+                how = (
+                    f" ({models[name].explain(rows.head(1)).method})" if method == "explain" else ""
+                )
+                yield Job(title + how, count, calls)
 
         for count in sizes:
             rows, targets, records = inputs(count)
