@@ -42,7 +42,13 @@ class _Commands(click.Group):
 @click.version_option(package_name="asamblea")
 def main() -> None:
     """Train ensembles on a table, serve them, and see every member's vote."""
-    # Importing the libraries creates a million long-lived objects. Collect garbage less often, and
-    # not at exit, because scanning those objects takes a good part of a short command's time.
-    gc.set_threshold(20_000)
+    # Importing the libraries creates some 200,000 long-lived objects, and scanning them for garbage
+    # takes a tenth of a short command's time. So the first collection waits, and none runs at exit.
+    gc.set_threshold(400_000)
+    gc.callbacks.append(_collect_more_often)
     atexit.register(gc.freeze)
+
+
+def _collect_more_often(*event: Any) -> None:
+    gc.callbacks.remove(_collect_more_often)
+    gc.set_threshold(20_000)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Floats
 from .ensemble_stats import ratio
@@ -70,7 +71,7 @@ def curves(sample: Sample) -> list[ThresholdPoint] | None:
     if sample.classes != 2 or probabilities is None or positive.all() or not positive.any():
         return None
     stated = probabilities[:, wanted]
-    quantiles = [np.quantile(stated[rows], _CURVE_LEVELS) for rows in (positive, ~positive)]
+    quantiles = [_quantiles(stated[rows], _CURVE_LEVELS) for rows in (positive, ~positive)]
     cuts = np.unique([0.0, *(float(f"{cut:.3g}") for cut in np.concatenate(quantiles))])
     cell = 2 * (len(cuts) - np.searchsorted(cuts, stated.clip(0), "right")) + positive
     # Threshold × (negative, positive): the rows that reach it, from the highest threshold down.
@@ -99,13 +100,13 @@ def residuals(sample: Sample) -> Residuals | None:
     predictions, errors, weights = sample.answers.predictions, sample.errors, sample.weights
     if sample.classes or len(errors) < 2 * _FEWEST_IN_BIN or not np.isfinite(errors).all():
         return None
-    edges = _round_edges(*np.quantile(errors, [0.01, 0.99]))
+    edges = _round_edges(*_quantiles(errors, [0.01, 0.99]))
     counts, _ = np.histogram(errors.clip(edges[0], edges[-1]), edges)
     order = np.argsort(predictions, kind="stable")
     bands = []
     for rows in np.array_split(order, min(_BINS, len(order) // _FEWEST_IN_BIN)):
-        low, high = np.quantile(errors[rows], [0.1, 0.9])
-        centre, mean = np.average([predictions[rows], errors[rows]], 1, weights[rows])
+        low, high = _quantiles(errors[rows], [0.1, 0.9])
+        centre, mean = [predictions[rows], errors[rows]] @ weights[rows] / weights[rows].sum()
         bands.append(ResidualBand(rows=len(rows), predicted=centre, mean=mean, low=low, high=high))
     bias = sample.mean(errors).value
     return Residuals(mean=bias, edges=edges.tolist(), counts=counts.tolist(), bands=bands)
@@ -126,6 +127,12 @@ def coverage(sample: Sample) -> list[Coverage] | None:
         measured, size = ratio([inside, sizes] @ sample.weights[rows], sample.weights[rows].sum())
         found.append(Coverage(level=level, measured=measured, size=size))
     return found or None
+
+
+def _quantiles(values: Floats, levels: ArrayLike) -> Floats:
+    """As `np.quantile`, whose checks take longer than a small evaluation's arithmetic."""
+    places = np.multiply(levels, len(values) - 1)
+    return np.asarray(np.interp(places, np.arange(len(values)), np.sort(values)))
 
 
 def _round_edges(low: float, high: float) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array, Floats, Ints
 from ..jit import jit
+from .ranking import rank_class
 from .results import Diversity
 
 _MOST_PAIRED = 50  # the table of pairs grows with the square of this
@@ -198,12 +199,11 @@ def pair_sums(votes: Floats, targets: Floats, classes: int) -> Floats:
     `votes` is member by row, with NaN where a member does not count.
     """
     votes = votes[_paired(len(votes))]
-    counts = (~np.isnan(votes)).astype(np.float64)
-    shared = counts @ counts.T
     if classes:
-        return np.stack([shared, _count_agreements(votes)])
+        return _count_agreements(votes)  # type: ignore[no-any-return]
+    counts = (~np.isnan(votes)).astype(np.float64)
     errors = np.where(counts, votes - targets, 0.0)
-    return np.stack([shared, errors @ errors.T, errors @ counts.T, errors**2 @ counts.T])
+    return np.stack([counts @ counts.T, errors @ errors.T, errors @ counts.T, errors**2 @ counts.T])
 
 
 def diversity(sums: Floats, ids: Sequence[str], classes: int) -> Diversity | None:
@@ -222,20 +222,22 @@ def diversity(sums: Floats, ids: Sequence[str], classes: int) -> Diversity | Non
         measure="agreement" if classes else "error_correlation",
         mean=pairs.mean() if len(pairs) else None,
         members=[ids[index] for index in _paired(len(ids))],
-        pairwise=table.round(4).tolist(),
+        pairwise=np.where(np.isfinite(table), table.round(4), np.array(None)).tolist(),
     )
 
 
 @jit
 def _count_agreements(votes: Floats) -> Floats:
-    agreements = np.empty((len(votes), len(votes)))
+    sums = np.empty((2, len(votes), len(votes)))
     for first in range(len(votes)):
         for second in range(first + 1):
-            same = 0
+            shared = same = 0
             for row in range(votes.shape[1]):
-                same += votes[first, row] == votes[second, row]  # NaN equals nothing
-            agreements[first, second] = agreements[second, first] = same
-    return agreements
+                gap = votes[first, row] - votes[second, row]
+                shared, same = shared + (gap == gap), same + (gap == 0)  # NaN equals nothing
+            sums[0, first, second] = sums[0, second, first] = shared
+            sums[1, first, second] = sums[1, second, first] = same
+    return sums
 
 
 def independent_voters(members: int, accuracy: float) -> float:
@@ -255,3 +257,4 @@ def warm() -> None:
     for addends, classes in ((one, 0), (None, 2)):
         score_stages(addends, one, one + 1, one[0], classes, np.ones(1))
         pair_sums(one, one[0], classes)
+    rank_class(np.zeros(2), np.array([True, False]), np.ones(2))

@@ -11,10 +11,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..arrays import Array, Bools, Floats, Ints
+from ..arrays import Array, Floats, Ints
 from ..objective import Objective
 from .ensemble_stats import Tally, label_indices, ratio, tally
 from .intervals import Estimate, Sampling
+from .ranking import rank_class
 from .results import Interval, Metrics
 
 _DOMINANT_SHARE = 0.8
@@ -284,42 +285,11 @@ def _rank_classes(sample: Sample) -> tuple[Estimate, Estimate] | tuple[None, Non
         return None, None
     values, gradients = np.zeros(2), np.zeros((2, len(scores)))
     for label in present:
-        column = np.ascontiguousarray(scores[:, label])
-        value, gradient = _rank_one_class(column, sample.labels == label, sample.weights)
+        value, gradient = rank_class(scores[:, label], sample.labels == label, sample.weights)
         values += value
         gradients += gradient
-    area, precision = map(
-        Estimate, (values / len(present)).tolist(), gradients * (sample.weights / len(present))
-    )
-    return area, precision
-
-
-def _rank_one_class(scores: Floats, positive: Bools, weights: Floats) -> tuple[Floats, Floats]:
-    """ROC AUC and average precision, and their gradients (2 × row) in the rows' weights."""
-    # Only the positive rows' scores are sorted. Every row falls on one of them (an odd step) or in
-    # a gap between two (an even step), and the rest is arithmetic on the weight at each step.
-    levels = np.unique(scores[positive])
-    below = np.searchsorted(levels, scores)
-    step = 2 * below + (np.append(levels, np.nan)[below] == scores)
-    cell = 2 * step + positive
-    negatives, positives = np.bincount(cell, weights, 4 * len(levels) + 2).reshape(-1, 2).T
-    total, others = positives.sum(), negatives.sum()
-
-    positives_from = positives[::-1].cumsum()[::-1]
-    beaten = (negatives.cumsum() - negatives / 2) / others
-    beating = (positives_from - positives / 2) / total
-    area = positives @ beaten / total
-    on_area = np.column_stack([(beating - area) / others, (beaten - area) / total])
-
-    rows_from = positives_from + negatives[::-1].cumsum()[::-1]
-    rows_from[rows_from == 0] = 1
-    precision = positives_from / rows_from
-    average = positives @ precision / total
-    lowered = -(positives * precision / rows_from).cumsum()
-    raised = lowered + (positives / rows_from).cumsum() + precision - average
-    on_average = np.column_stack([lowered, raised]) / total
-    gradients = np.stack([on_area.ravel(), on_average.ravel()]).take(cell, axis=1)
-    return np.array([area, average]), gradients
+    (area, precision), influences = values / len(present), gradients * sample.weights / len(present)
+    return Estimate(float(area), influences[0]), Estimate(float(precision), influences[1])
 
 
 def _mape(sample: Sample) -> Estimate | None:

@@ -66,7 +66,7 @@ class Diversity(_Result):
     measure: Literal["agreement", "error_correlation"]
     mean: Number = Field(description="Over the pairs in `pairwise`.")
     members: list[str] = Field(description="Those in `pairwise`: at most 50, evenly spaced.")
-    pairwise: list[list[Number]]
+    pairwise: list[list[float | None]]  # too many for `Number` to check each
 
 
 class Decomposition(_Result):
