@@ -58,9 +58,9 @@ def score_file(
     def tables() -> Iterator[Table]:
         needed = [*(kind.column.name for kind in model.schema.types), *ids]
         stated = replace(reading or FileOptions(), usual_encoding=model.schema.encoding)
-        for table, share in read_blocks(source, stated, needed):
+        for table in read_blocks(source, stated, needed):
             rows_read.append(rows_read[-1] + table.rows)
-            shares_read.append(share)
+            shares_read.append(table.share)
             yield table
 
     def score(encoded: Encoded, table: Table) -> tuple[bytes, int, Encoded]:

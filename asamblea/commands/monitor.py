@@ -57,7 +57,7 @@ def command(
         table = read_table(labels, **(reading if log else {"usual_encoding": schema.encoding}))
         late = LateLabels(table, id_column, schema.target)
     needed = [*(column.name for column in schema.columns), schema.target.name, id_column]
-    blocks = (block for block, _ in read_blocks(data, FileOptions(**reading), needed))
+    blocks = read_blocks(data, FileOptions(**reading), needed)
     history = Monitor(loaded, period, time, late, id_column).run(read_log(log) if log else blocks)
     if output:
         from ..monitoring.page import render_history

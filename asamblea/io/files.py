@@ -67,15 +67,15 @@ def _with_valid_text(table: Table) -> Table:
 
 def read_blocks(
     source: str, options: FileOptions, needed: Sequence[str] = ()
-) -> Iterator[tuple[Table, float]]:
-    """A file in blocks of a few megabytes, each with the share of the file read by then.
+) -> Iterator[Table]:
+    """A file in blocks of a few megabytes.
 
     Every block has those `needed` columns that the file has, even if they start late in it.
     """
     read = partial(_read, source, options, BLOCK_BYTES, needed)
     can_reread = Path(source).is_file() or Path(source).is_dir()
     for table in without_totals(read(), read if can_reread else None):
-        yield replace(table, options=options), table.share
+        yield replace(table, options=options)
 
 
 def _read(

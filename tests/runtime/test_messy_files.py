@@ -55,7 +55,7 @@ def read(request, tmp_path, monkeypatch):
             with path.open() as file:
                 monkeypatch.setattr("sys.stdin", file)
                 source = "-" if request.param == "pipe" else str(path)
-                tables = [table for table, _ in read_blocks(source, FileOptions())]
+                tables = list(read_blocks(source, FileOptions()))
         else:
             tables = [read_table(path)]
         rows = [row for table in tables for row in rows_of(table)]

@@ -82,7 +82,7 @@ def test_a_line_of_totals_is_judged_alike_whole_and_in_blocks(
     path.write_text("\n".join(["brand,litres", *rows, f"Total,{last}"]))
     with path.open() as file:
         monkeypatch.setattr("sys.stdin", file)
-        blocks = [table for table, _ in read_blocks("-" if piped else str(path), FileOptions())]
+        blocks = list(read_blocks("-" if piped else str(path), FileOptions()))
     assert len(blocks) > 3
     assert sum(map(len, blocks)) == len(read_table(path)) == 3001 - is_total
 
@@ -200,7 +200,7 @@ def test_an_accent_far_into_a_streamed_file_is_decoded(tmp_path, monkeypatch, en
     monkeypatch.setattr(files, "BLOCK_BYTES", 64)
     path = tmp_path / "late.csv"
     path.write_bytes(("a,b\n" + "x,1\n" * 100 + "né,2\n" * 100).encode(encoding))
-    tables = [table for table, _ in read_blocks(str(path), FileOptions())]
+    tables = list(read_blocks(str(path), FileOptions()))
     assert [row[0] for table in tables for row in rows_of(table)] == ["x"] * 100 + ["né"] * 100
     assert tables[-1].lines[-1] == 201
 
