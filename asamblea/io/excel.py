@@ -3,7 +3,8 @@
 import io
 import logging
 import re
-from functools import cache
+import zlib
+from functools import cache, reduce
 from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile
 
@@ -12,13 +13,16 @@ import numpy as np
 import polars as pl
 
 from ..arrays import Array
-from ..errors import InputError, UnreadableError
+from ..errors import InputError, TooLargeError, UnreadableError
 from .dataframes import as_cells
 from .header_footer import HEAD_ROWS, blank_note, read_footnotes, read_header
 from .table import Cells, FileOptions, Table, name_columns, objects
 
 _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _ERROR = re.compile(rb"<v>#[A-Z_]+!?<")
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>/]*><')
+_MOST_CELLS = 500_000_000
 
 # fastexcel warns of each empty column, on standard error.
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
@@ -26,15 +30,41 @@ logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 def read_workbook(data: bytes, origin: str, options: FileOptions) -> Table:
     try:
+        if data.startswith(b"PK"):
+            _check_extent(ZipFile(io.BytesIO(data)), origin, options.sheet)
         try:
             return _read(data, origin, options)
         except fastexcel.FastExcelError as error:
             if "cell error value" not in str(error):
                 raise
             return _read(_with_plain_errors(data), origin, options)
-    except (fastexcel.FastExcelError, BadZipFile) as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise UnreadableError(f"{origin} is not a workbook that can be read: {cause}") from None
+
+
+def _check_extent(book: ZipFile, origin: str, sheet: str | None) -> None:
+    """fastexcel allocates every cell up to the farthest value, and aborts Python if it cannot."""
+    extents = []
+    for name in book.namelist():
+        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+            extent = _extent(_LAST_CELL.findall(book.open(name).read(4096)))
+            # What a sheet says of itself includes cells that have only a format.
+            extents.append(extent and _extent(_FILLED_CELL.findall(book.read(name))))
+    # Without a name every sheet is loaded. With one, the sheet at fault may be another.
+    if any(extents) and (sheet is None or all(extents)):
+        raise TooLargeError(
+            f"{origin}: a sheet has values as far as {max(extents)}, and may span "
+            f"{_MOST_CELLS:,} cells at most; clear the cells outside the table"
+        )
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> str:
+    """The last column and row of these cells, if they span too many."""
+    letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"")
+    columns = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
+    rows = max((int(row) for _, row in cells), default=0)
+    return f"column {letters.decode()} and row {rows:,}" if columns * rows > _MOST_CELLS else ""
 
 
 def _with_plain_errors(data: bytes) -> bytes:

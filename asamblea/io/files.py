@@ -65,9 +65,7 @@ def _with_valid_text(table: Table) -> Table:
     return table
 
 
-def read_blocks(
-    source: str, options: FileOptions, needed: Sequence[str] = ()
-) -> Iterator[Table]:
+def read_blocks(source: str, options: FileOptions, needed: Sequence[str] = ()) -> Iterator[Table]:
     """A file in blocks of a few megabytes.
 
     Every block has those `needed` columns that the file has, even if they start late in it.

@@ -7,6 +7,7 @@ from datetime import date
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -92,9 +93,9 @@ def test_a_json_key_that_starts_late_is_missing_in_the_blocks_before(tmp_path, m
     path = tmp_path / "late.jsonl"
     path.write_text('{"a": 1}\n' * 50 + '{"a": 2, "b": 3}\n' + '{"a": 4}\n' * 50)
     blocks = read_blocks(str(path), FileOptions(), needed=["a", "b"])
-    assert [row for table, _ in blocks for row in rows_of(table)] == rows_of(read_table(path))
+    assert [row for table in blocks for row in rows_of(table)] == rows_of(read_table(path))
     blocks = read_blocks(str(path), FileOptions(), needed=["absent"])
-    assert {table.names for table, _ in blocks} == {("a", "b")}
+    assert {table.names for table in blocks} == {("a", "b")}
 
 
 def test_a_json_row_that_is_no_object_is_named_in_the_error(read):
@@ -245,3 +246,16 @@ def test_a_stray_byte_in_utf8_does_not_garble_the_other_accents(tmp_path):
     path.write_bytes("town,y\nMálaga,1\n".encode() + "Orléans,2\n".encode("cp1252"))
     with pytest.raises(InputError, match=r"not text in UTF-8.* near .*Orl"):
         read_table(path)
+
+
+@pytest.mark.parametrize("stray", ["x", None])
+def test_a_value_far_from_the_table_is_named_and_a_mere_format_is_not(tmp_path, stray):
+    with xlsxwriter.Workbook(path := tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", 1, 2])
+        sheet.write("XFD1048576", stray, book.add_format({"bold": True}))
+    if stray:
+        with pytest.raises(InputError, match=r"far.xlsx.*column XFD and row 1,048,576"):
+            read_table(path)
+    else:
+        assert read_table(path).column("a").tolist() == [1, 2]
