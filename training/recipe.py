@@ -34,6 +34,7 @@ class MemberSpec(_Strict):
     """`count` members of one kind."""
 
     kind: str
+    kind_for_classes: str | None = None
     name: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = None
     count: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] = 1
     sample: Literal["all", "bootstrap", "folds"] = "all"
@@ -54,10 +55,10 @@ class MemberSpec(_Strict):
             return {"sample": "bootstrap", **fields}
         return fields
 
-    @field_validator("kind")
+    @field_validator("kind", "kind_for_classes")
     @classmethod
-    def _kind_exists(cls, kind: str) -> str:
-        if kind not in KINDS:
+    def _kind_exists(cls, kind: str | None) -> str | None:
+        if kind is not None and kind not in KINDS:
             raise ValueError(f"{kind!r} is not a kind of member; choose from {', '.join(KINDS)}")
         return kind
 
@@ -188,6 +189,18 @@ def adjust(recipe: Recipe, *, members: int | None = None, rule: str | None = Non
     if rule is not None:
         fields["rule"] = rule
     return parse_recipe(fields, "the recipe with these options")
+
+
+def for_classes(recipe: Recipe) -> Recipe:
+    """The recipe with each entry's `kind_for_classes` as its kind."""
+    members = tuple(
+        spec.model_copy(update={"kind": spec.kind_for_classes, "regression": {}})
+        if spec.kind_for_classes
+        else spec
+        for spec in recipe.members
+    )
+    stack = recipe.stack and for_classes(recipe.stack)
+    return recipe.model_copy(update={"members": members, "stack": stack})
 
 
 def check_task(recipe: Recipe, classes: int, place: str = "") -> None:

@@ -24,7 +24,7 @@ from .fit.parallel import local_processes, working
 from .fit.pruning import prune
 from .objectives import check_same_positive, with_constraints, with_objective
 from .options import Task, TrainOptions, parse_options, still_valid
-from .recipe import Recipe, RuleName, adjust, check_task, load_recipe, parse_recipe
+from .recipe import Recipe, RuleName, adjust, check_task, for_classes, load_recipe, parse_recipe
 
 _LIBRARIES = ("asamblea", "numpy", "scikit-learn")
 
@@ -166,6 +166,7 @@ def train_since(
     if former:
         check_same_positive(former, prepared.schema, training_set.objective, given)
     if plan:
+        plan = for_classes(plan) if training_set.classes else plan
         check_task(plan, training_set.classes)
         plan = with_constraints(plan, prepared.schema, training_set)
     test_set = None if test is None else read_test_set(test, table, prepared, options)
