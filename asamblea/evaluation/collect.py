@@ -89,12 +89,14 @@ def collect_predictions(
     *,
     rows: Ints | None = None,
     sample_weight: Floats | None = None,
+    stand_ins: tuple[Ensemble, Ints] | None = None,
 ) -> HeldOutPredictions:
     """Answer every row that has a target (`rows` gives their positions in a larger table).
 
     With `held_out` (row by member), a member counts only on the rows that it did not see. That
     leaves out the rules that are not additive, and the rows that no member left out. A row's
-    `sample_weight` counts in every score; a row of weight 0 is skipped.
+    `sample_weight` counts in every score; a row of weight 0 is skipped. `stand_ins` is a larger bag
+    of like members and, row by member, the one of those that answers in that member's place.
     """
     weights = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, float)
     if weights.shape != targets.shape or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -113,12 +115,13 @@ def collect_predictions(
 
     positions = np.arange(len(targets)) if rows is None else rows
     # One program runs every node, and so shares their work.
+    bag, places = stand_ins or (ensemble, None)
     if held_out is None:
         vote_node, nodes = ensemble.votes, [node for rule in rules for node in _own_nodes(rule)]
     else:
-        vote_node, nodes = concat(*map(vote_beside_scores, ensemble.members)), []
-    addend_nodes = [rule.all_addends for rule in rules if rule.all_addends]
-    nodes = list(dict.fromkeys([vote_node, *addend_nodes, *nodes]))
+        vote_node, nodes = concat(*map(vote_beside_scores, bag.members)), []
+    addend_nodes = {r.name: node for r in rules if (node := bag.rules[r.name].all_addends)}
+    nodes = list(dict.fromkeys([vote_node, *addend_nodes.values(), *nodes]))
     program, classes = ensemble.program(nodes), ensemble.classes
     numbers = len(ensemble.members) * max(classes, 1)
     size, chosen = max(_FEWEST_ROWS, _BLOCK_NUMBERS // numbers), np.flatnonzero(scored)
@@ -128,13 +131,18 @@ def collect_predictions(
 
     def collect_block(block: Ints) -> HeldOutPredictions:
         outputs = dict(zip(nodes, program(matrix[block]), strict=True))
+        if places is not None:
+            cells = places[block] + len(bag.members) * np.arange(len(block))[:, None]
+            for node, output in outputs.items():
+                by_member = output.reshape(len(block) * len(bag.members), -1)
+                outputs[node] = by_member.take(cells, axis=0).reshape(len(block), -1)
         _check(outputs, [vote_node, *(rule.choice for rule in rules)], classes, positions[block])
         votes, known, weight, keep = outputs[vote_node], targets[block], weights[block], kept[block]
         counted = np.ones(votes.shape, np.bool_) if held_out is None else held_out[block]
         answers, staged = {}, {}
         for rule in rules:
             if _is_additive(rule):
-                addends = outputs[rule.all_addends] if rule.all_addends else None
+                addends = outputs[addend_nodes[rule.name]] if rule.name in addend_nodes else None
                 shares = counted * _weights(rule)
                 scores, staged[rule.name] = score_stages(
                     addends, votes, shares, known, classes, weight
@@ -147,7 +155,8 @@ def collect_predictions(
         # Scores are the terms that a rule adds up or, failing those, the votes as shares.
         saved = votes[keep][:, :, None]
         if addend_nodes and not keeps_votes(ensemble):
-            saved = outputs[addend_nodes[0]][keep].reshape(*saved.shape[:2], max(classes, 1))
+            terms = outputs[next(iter(addend_nodes.values()))]
+            saved = terms[keep].reshape(*saved.shape[:2], max(classes, 1))
         elif classes and not keeps_votes(ensemble):
             saved = (saved == np.arange(classes)) * 1.0
         saved[~counted[keep]] = np.nan

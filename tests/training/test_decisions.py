@@ -82,12 +82,25 @@ def test_a_small_bag_is_scored_as_it_is_served_and_beats_its_best_tree():
     assert np.mean(ratios) == pytest.approx(1, abs=0.04)
 
 
-def test_a_large_bag_that_ranks_a_rare_class_is_scored_by_all_its_trees():
-    matrix = noise(800, 4)
-    rare = matrix[:, 0] + 2 * noise(800, 1, 9)[:, 0] > 3.2
-    for metric, method in ((None, "out-of-fold"), ("accuracy", "out-of-bag")):
-        model = train(table_of(matrix, rare), "y", recipe="bagged-trees", metric=metric)
-        assert model.findings.held_out().method.startswith(method)
+def test_a_large_bag_that_ranks_a_rare_class_is_scored_as_it_is_served():
+    gaps = {None: [], "accuracy": []}
+    for seed in range(3):
+        rows, fresh = loans(3000, seed), loans(12_000, seed + 10)
+        for metric, found in gaps.items():
+            model = train(rows, "y", recipe="bagged-trees", members=50, metric=metric)
+            reported, truth = model.findings.held_out(), model.evaluate(fresh, fresh.y)
+            found.append(reported.metrics["roc_auc"] - truth.metrics["roc_auc"])
+            if metric is None:
+                assert len(model.ensemble.members) == len(reported.members) == 50
+                last = reported.size_curve[-1].metrics["roc_auc"]
+                assert last == pytest.approx(reported.metrics["roc_auc"], abs=0.01)
+    assert abs(np.mean(gaps[None])) < 0.02
+    assert np.mean(gaps["accuracy"]) < np.mean(gaps[None]) - 0.02  # by a third of the trees
+
+
+def test_the_stack_ranks_a_rare_class_as_well_as_its_members():
+    rules = train(loans(2000), "y", recipe="knn-svr-stack").findings.held_out().rules
+    assert rules["stack"]["roc_auc"] > max(0.65, rules["sum"]["roc_auc"] - 0.02)
 
 
 def test_the_luckiest_of_many_members_is_not_said_to_win():

@@ -1,9 +1,12 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from small_runs import BUILT_IN, MIXED_STACK, TREES, noise, score, table_of
 
 from asamblea import InputError
 from asamblea.training import train
+from asamblea.training.diagnostics import importance
 
 EVERY_WAY = [*BUILT_IN, {"recipe": MIXED_STACK}]
 
@@ -182,6 +185,25 @@ def test_importance_is_measured_on_rows_that_the_members_did_not_see():
         first, *others = train(table, "y", recipe=recipe).report["importance"]
         assert first["column"] == "x1" and first["mean"] > 1
         assert all(abs(other["mean"]) < 0.08 for other in others)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("shops", [0, 5, 60])
+def test_the_quick_importance_of_a_bag_of_trees_is_the_engines(monkeypatch, classes, shops):
+    matrix, shop = noise(400), np.random.default_rng(1).integers(shops or 1, size=400)
+    values = matrix[:, 1] + shop % 2 + noise(400, 1, 2)[:, 0]
+    matrix[::5, 1] = np.nan
+    targets = np.digitize(values, [0, 1][: classes - 1]) if classes else values
+    table = table_of(matrix, targets)
+    if shops:
+        table = {"shop": [f"s{n}" for n in shop], "side": coin(400), **table, "last": coin(400, 3)}
+    options = {"recipe": "bagged-trees", "members": 50, "metric": "log_loss" if classes else None}
+    with patch.object(importance, "_program", side_effect=AssertionError):
+        quick = train(table, "y", **options).report["importance"]
+    monkeypatch.setattr(importance, "is_one_tree", lambda _: False)
+    assert quick == [
+        pytest.approx(one) for one in train(table, "y", **options).report["importance"]
+    ]
 
 
 @pytest.mark.parametrize("recipe", [options["recipe"] for options in BUILT_IN])

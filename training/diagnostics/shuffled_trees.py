@@ -14,6 +14,7 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints
 from ...engine import Node, columns, run
 from ...jit import inline, jit
+from ...parallel import free_threads, parallel_map
 
 _ARRAYS = ("left", "feature", "threshold", "missing_left", "values")
 
@@ -36,11 +37,17 @@ def shuffle_through_trees(
     steps = [node.children or (whole, node) for node in trees]
     width = steps[0][1].arrays["values"].shape[1]
     totals = np.zeros((len(matrix), owners.max() + 2, width))
-    for before, members in groupby(enumerate(steps), key=lambda member: member[1][0]):
-        inputs = run(before, matrix), run(before, donors)
-        for number, (_, tree) in members:
-            arrays = tuple(tree.arrays[name] for name in _ARRAYS)
-            _add_tree(arrays, *inputs, owners, np.flatnonzero(unseen[:, number]), totals)
+    threads = free_threads()
+
+    def add_part(part: int) -> None:
+        own = slice(part * len(matrix) // threads, (part + 1) * len(matrix) // threads)
+        for before, members in groupby(enumerate(steps), key=lambda member: member[1][0]):
+            inputs = run(before, matrix[own]), run(before, donors[own])
+            for number, (_, tree) in members:
+                arrays = tuple(tree.arrays[name] for name in _ARRAYS)
+                _add_tree(arrays, *inputs, owners, np.flatnonzero(unseen[own, number]), totals[own])
+
+    parallel_map(add_part, range(threads))
     totals[:, 1:] += totals[:, :1]
     totals /= unseen.sum(axis=1)[:, None, None]
     return totals.swapaxes(0, 1)
@@ -72,7 +79,7 @@ def _add_tree(
             while left[entry]:
                 own, donated = inputs[row, feature[entry]], donors[row, feature[entry]]
                 entry = _child(tree, entry, donated if owners[feature[entry]] == column else own)
-            for output in range(values.shape[1]):
+            for output in range(values.shape[1] if feature[entry] != leaf else 0):
                 change = values[feature[entry], output] - values[leaf, output]
                 totals[row, 1 + column, output] += change
 

@@ -1,6 +1,5 @@
 """Scoring a recipe on rows that neither its members nor its rule saw."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,7 @@ from ..data.splits import (
 from ..data.training_set import TrainingSet
 from ..recipe import Recipe
 from .combiners import assemble, fit_ensemble
-from .members import FitTask, fit_members, out_of_bag, plan_members
+from .members import fit_members, out_of_bag, plan_members
 
 _OUTER_FOLDS = 5
 # A score's interval is narrow enough on this many rows, and each further fold is a whole fit.
@@ -38,6 +37,8 @@ _SMALL_BAG, _TOLERATED_BIAS = 50, 0.02
 # Ranking suffers more than the squared error does, because a few trees give many rows the same
 # score. With a rare class, 100 trees lose about 0.03 of ROC AUC out of bag.
 _TOLERATED_RANKING_BIAS = 0.005
+# From this many rows, the folds that a score needs cost less than the stand-ins of a large bag.
+_FOLDED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -65,46 +66,65 @@ class Trained:
 def fit_and_score(recipe: Recipe, data: TrainingSet, seed: int) -> Trained:
     """Fits the recipe, and scores it out of bag if it can, or else by cross-validation."""
     bagged = all(spec.sample == "bootstrap" for spec in recipe.members)
-    if bagged and not recipe.fits_a_rule and data.times is None:
-        tasks = plan_members(recipe.members, data, np.arange(len(data)), seed)
-        ensemble = assemble(recipe, data, fit_members(data, tasks))
-        trained = _out_of_bag(recipe, data, ensemble, tasks, seed)
-        return trained or score_by_folds(recipe, data, seed, ensemble)
-    return score_by_folds(recipe, data, seed)
-
-
-def predict_held_out(
-    ensemble: Ensemble, data: TrainingSet, rows: Ints, unseen: Bools | None = None
-) -> HeldOutPredictions:
-    """The ensemble's answers for these rows. In a bag, only the `unseen` members count."""
-    weights = None if data.score_weights is None else data.score_weights[rows]
-    return collect_predictions(
-        ensemble, data.matrix[rows], data.targets[rows], unseen, rows=rows, sample_weight=weights
-    )
-
-
-def _out_of_bag(
-    recipe: Recipe, data: TrainingSet, ensemble: Ensemble, tasks: Sequence[FitTask], seed: int
-) -> Trained | None:
-    """None if the members that left a row out are too few to stand for the whole bag."""
+    if not bagged or recipe.fits_a_rule or data.times is not None:
+        return _score_by_folds(recipe, data, seed)
+    tasks = plan_members(recipe.members, data, np.arange(len(data)), seed)
+    ensemble = assemble(recipe, data, fit_members(data, tasks))
     rows = _rows_to_score(ensemble, data, np.arange(len(data)), seed)
     unseen = out_of_bag(data, tasks, rows)
     if not unseen.any():
-        return None
-    held_out = predict_held_out(ensemble, data, rows, unseen)
-    ranks = headline_metric(data.objective, data.classes).needs == "scores"
-    tolerated = _TOLERATED_RANKING_BIAS if ranks else _TOLERATED_BIAS
-    checked = len(tasks) > 1 and (ranks or len(tasks) < _SMALL_BAG)
-    if checked and _bias(held_out, len(tasks)) > tolerated:
-        return None
+        return _score_by_folds(recipe, data, seed, ensemble)
 
+    held_out, large = predict_held_out(ensemble, data, rows, unseen), len(tasks) >= _SMALL_BAG
     # A part of a large bag ranks the columns as the whole does, for a part of the cost.
     step = 1 if recipe.weights else max(1, len(tasks) // _IMPORTANCE_MEMBERS)
-    few, unseen = assemble(recipe, data, ensemble.members[::step]), unseen[:, ::step]
+    bag, method = ensemble, "out-of-bag"
+    ranks = headline_metric(data.objective, data.classes).needs == "scores"
+    tolerated = _TOLERATED_RANKING_BIAS if ranks else np.inf if large else _TOLERATED_BIAS
+    if len(tasks) > 1 and _bias(held_out, len(tasks)) > tolerated:
+        if not large or len(recipe.members) > 1 or recipe.weights or len(data) >= _FOLDED_ROWS:
+            return _score_by_folds(recipe, data, seed, ensemble)
+        bag, unseen = _with_stand_ins(recipe, data, ensemble, float(unseen.mean()), rows, seed)
+        # Each row is answered by the first members that left it out, as many as the served bag has.
+        places = np.argsort(~unseen, axis=1, kind="stable")[:, : len(tasks)]
+        counted = np.take_along_axis(unseen, places, axis=1)
+        held_out = predict_held_out(ensemble, data, rows, counted, (bag, places))
+        method += f", from {len(bag.members):,} members"
+
+    few, unseen = assemble(recipe, data, bag.members[::step]), unseen[:, ::step]
     scored = unseen.any(axis=1)
     samples = (ImportanceSample(few, rows[scored], unseen[scored]),) if scored.any() else ()
-    method = "out-of-bag" if len(rows) == len(data) else "out-of-bag, a sample of the rows"
+    method += "" if len(rows) == len(data) else ", a sample of the rows"
     return Trained(recipe, ensemble, held_out, method, importance_samples=samples)
+
+
+def predict_held_out(
+    ensemble: Ensemble,
+    data: TrainingSet,
+    rows: Ints,
+    unseen: Bools | None = None,
+    stand_ins: tuple[Ensemble, Ints] | None = None,
+) -> HeldOutPredictions:
+    """The ensemble's answers for these rows. In a bag, only the `unseen` members count."""
+    matrix, targets = data.matrix[rows], data.targets[rows]
+    weights = None if data.score_weights is None else data.score_weights[rows]
+    return collect_predictions(
+        ensemble, matrix, targets, unseen, rows=rows, sample_weight=weights, stand_ins=stand_ins
+    )
+
+
+def _with_stand_ins(
+    recipe: Recipe, data: TrainingSet, served: Ensemble, share: float, rows: Ints, seed: int
+) -> tuple[Ensemble, Bools]:
+    """A bag so much larger that the `share` of it that leaves a row out is as large as the served.
+
+    With it comes, row by member, whether the member left the row out.
+    """
+    [spec] = recipe.members
+    larger = spec.model_copy(update={"count": round(spec.count / share)})
+    tasks = plan_members([larger], data, np.arange(len(data)), seed)
+    more = fit_members(data, tasks[spec.count :], "Fitting more members, for the score")
+    return assemble(recipe, data, [*served.members, *more]), out_of_bag(data, tasks, rows)
 
 
 def _bias(held_out: HeldOutPredictions, members: int) -> float:
@@ -121,7 +141,7 @@ def _bias(held_out: HeldOutPredictions, members: int) -> float:
     return float(variance * (1 / voters - 1 / members) / whole)
 
 
-def score_by_folds(
+def _score_by_folds(
     recipe: Recipe, data: TrainingSet, seed: int, fitted: Ensemble | None = None
 ) -> Trained:
     """Cross-validates the whole recipe, its learned rule included, then fits it on every row.
