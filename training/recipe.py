@@ -42,6 +42,7 @@ class MemberSpec(_Strict):
     repeat_rows: bool = False
     seeds: Annotated[int, Field(ge=1, le=100)] = 1
     trend: str | None = None
+    log_link: bool = False
     scale: bool = True
     weight: Annotated[float, Field(gt=0)] | None = None
     params: _Params = {}

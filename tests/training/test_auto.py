@@ -112,6 +112,19 @@ def test_time_that_is_left_averages_each_network_over_seeds():
     assert error(6) < error(1)
 
 
+def test_effects_that_multiply_are_learned_as_such_and_negative_targets_still_retrain():
+    def price(matrix):
+        return 100 * np.exp(matrix[:, :3].sum(axis=1) / 2)
+
+    model = quick_auto(table_of(MATRIX, price(MATRIX)), monotone={"x0": "up"})
+    assert model.ensemble.members[0].id == "splines-log"
+    assert np.median(np.abs(model.predict(NEW) / price(NEW) - 1)) < 0.15
+
+    again = train(table_of(MATRIX, price(MATRIX) - 100), like=model)
+    assert np.corrcoef(again.predict(NEW), price(NEW))[0, 1] > 0.7
+    assert again.predict(NEW).min() < 0
+
+
 def test_hundreds_of_classes_get_at_least_a_discriminant_analysis():
     labels, centres = np.arange(2400) % 300, 2 * noise(300, 8)
     known, new = (centres[labels] + noise(2400, 8, seed=seed) for seed in (1, 2))

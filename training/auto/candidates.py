@@ -30,6 +30,9 @@ class Candidate:
     def suits(self, data: TrainingSet) -> bool:
         """Whether it keeps the constraints and, for a quantile far from the mean, can aim at it."""
         kind = KINDS[self.spec.kind]
+        averaged = not data.classes and data.objective.is_least_squares
+        if self.spec.log_link and not (averaged and data.targets.min() >= 0):
+            return False  # it would be no different from a plain member
         if data.monotone:
             return kind.can_be_monotone
         return kind.set_loss is not None or data.objective.quantile in (None, 0.5)
@@ -72,6 +75,9 @@ def rounds(rows: int, classes: int) -> list[list[Candidate]]:
             **(stopping if stops else {}),
         )
 
+    def multiplying(candidate: Candidate) -> Candidate:
+        return Candidate(candidate.spec.model_copy(update={"log_link": True}))
+
     def most_classes(kind: MemberKind) -> int:
         return _MOST_TREE_CLASSES if kind.view == "tree" else kind.max_classes or classes
 
@@ -103,6 +109,8 @@ def rounds(rows: int, classes: int) -> list[list[Candidate]]:
         boosting("boosting", None, 300, 0.08, 24, 8),
         member("gaussian-process", "gaussian-process", vectors=vectors),
         member("knn", "knn", n_neighbors=10, weights="distance"),
+        multiplying(member("splines-log", "splines", ramps=6)),
+        multiplying(boosting("boosting-log", None, 200, 0.05, 6, 10)),
     )
     third = within(
         0.2,

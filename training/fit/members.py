@@ -15,6 +15,7 @@ from ...engine.ops.linear import weighted_sum
 from ...ensemble import Member
 from ...errors import InputError
 from ...evaluation.metrics import row_emphasis
+from ...objective import Objective
 from ...rules import as_probabilities
 from ..convert.sklearn.estimators import compile_member
 from ..data.splits import (
@@ -114,8 +115,10 @@ def _fit_once(data: TrainingSet, task: FitTask) -> Member:
     inputs = preprocess(data, rows, weights, kind.view, task.spec.scale)
     constraints = _constraints(data, params, inputs.matrix.shape[1])
     estimator = kind.build(classify, params | constraints, task.seed)
-    # A loss that the recipe names comes before the objective's. Poisson's needs a count above 0.
     objective = data.objective
+    if task.spec.log_link and not classify and objective.is_least_squares and targets.min() >= 0:
+        objective = Objective("poisson_deviance")  # which also aims at the mean
+    # A loss that the recipe names comes before the objective's. Poisson's needs a count above 0.
     wanted = not objective.is_least_squares and "loss" not in params and targets.any()
     aimed = wanted and kind.set_loss is not None and kind.set_loss(estimator, objective)
     rescale = (
