@@ -69,7 +69,7 @@ def _read(path: Path, options: dict[str, Any], limits: UploadLimits) -> tuple[Ta
         raise _too_large(path, f"has over {limits.cells:,} cells")
     columns, room = [], limits.characters
     for cells in table.columns:
-        texts = ["" if cell is None else spell(cell) for cell in map(plain, cells.tolist())]
+        texts = ["" if cell is None else spell(cell) for cell in map(plain, cells)]
         if (room := room - sum(map(len, texts))) < 0:
             raise _too_large(path, f"unpacks to over {limits.characters:,} characters")
         columns.append(orjson.Fragment(orjson.dumps(texts)))

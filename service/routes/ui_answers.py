@@ -136,7 +136,7 @@ def _readings(model: Model, rows: Any, matrix: Any) -> list[Any]:
             texts = np.datetime_as_string(moments, "auto").tolist()
             readings.append([None if text == "NaT" else text for text in texts])
         else:
-            readings.append(list(map(plain, cells.tolist())))
+            readings.append(list(map(plain, cells)))
         slot += len(kind.slots())
     return readings
 

@@ -39,6 +39,7 @@ export class Upload {
   async send(path, choice, file, signal) {
     const options = Object.fromEntries(this.#controls.map(({ name, value }) => [name, value]));
     const query = { ...pinned(choice), ...options, name: file.name };
+    if (file !== this.file) query.encoding = query.sheet = null; // pasted text has neither
     try {
       return await call(path, { query, body: file, signal });
     } catch (error) {

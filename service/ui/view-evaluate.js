@@ -27,10 +27,14 @@ function evaluate() {
       const evaluation = await upload.send("ui/evaluate-file", choice, file, signal);
       return { caption: caption(file.name, evaluation), content: findings(evaluation) };
     }
-    const stored = await call("evaluate", { query: { model: pinned(choice).model }, signal });
+    const query = { model: pinned(choice).model };
+    const stored = await call("evaluate", { query, signal }).catch((error) => {
+      if (error.status === 422) error.message += ". Choose a labelled file to score it.";
+      throw error;
+    });
     const { rule } = choice;
     return {
-      caption: caption("Held-out rows at training", { ...stored, rule }),
+      caption: caption("Held-out rows", { ...stored, rule }),
       content: rule === stored.rule ? findings(stored) : otherRuleCard(stored, rule),
     };
   });
@@ -70,7 +74,7 @@ function otherRuleCard({ rules, rule: usual, metric, baseline, rows, method, war
       `These gaps may be chance: training stored intervals and charts only for “${usual}”. ` +
         "Choose a labelled file to get them for this rule.",
     ),
-    glossary(...titles, method),
+    glossary(...titles),
   );
 }
 

@@ -48,7 +48,7 @@ function predict() {
         warning: warnings.get(field.feature.name),
       }),
     );
-    const predicted = `The form's row gives ${predictionText(choice.model, answer, 0)}`;
+    const predicted = `Predicted ${predictionText(choice.model, answer, 0)}`;
     return { caption: caption(predicted, answer), content };
   });
 }

@@ -12,12 +12,17 @@ from playwright.sync_api import expect, sync_playwright
 PATIENCE_MS = 60_000
 
 
-@contextmanager
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+def find_browser(package, other_name):
+    path = shutil.which(package) or shutil.which(other_name)
     if path is None:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("chromium is not on PATH (Debian: apt install chromium)")
+        stop(f"{package} is not on PATH (Debian: apt install {package})")
+    return path
+
+
+@contextmanager
+def chromium():
+    path = find_browser("chromium", "chromium-browser")
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # root cannot use the sandbox
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
@@ -50,7 +55,7 @@ def visit(browser, url, *, home=None, width=1280, refusals=()):
         page.on("request", requested)
         page.goto(url)
         yield page
-    assert faults == []
+    assert not faults, faults
 
 
 def wait_for_charts(page):

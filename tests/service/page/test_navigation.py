@@ -17,15 +17,15 @@ def test_the_address_holds_the_model_and_view_and_typed_work_stays(open_page):
         page.get_by_label("contract", exact=True).select_option(label="Two years")
         page.get_by_label("Model").select_option("presión")
         page.get_by_role("link", name="Many rows").click()
-        page.get_by_label("paste rows").fill("height;heat")
+        page.get_by_label("paste rows").fill("height;heat\n1;2")
         assert page.url.endswith("/ui#presi%C3%B3n/many")
 
         page.get_by_role("link", name="API").click()
-        page.wait_for_url("**/docs")
+        expect(page.locator(".opblock").first).to_be_visible()
         for come_back in (page.go_back, page.reload):
             come_back()
             expect(page.get_by_label("paste rows")).to_be_visible()
-            expect(page.get_by_label("paste rows")).to_have_value("height;heat")
+            expect(page.get_by_label("paste rows")).to_have_value("height;heat\n1;2")
             expect(page.get_by_label("Model", exact=True)).to_have_value("presión")
 
         page.evaluate("location.hash = 'chrun'")

@@ -87,7 +87,7 @@ def test_the_server_reads_typed_numbers_and_the_page_shows_how(open_page, server
     [wanted] = ask(server, "/predict", "presión", {"height": 5000, "heat": 2.5})["predictions"]
     with open_page("/ui#presión") as page:
         expect(page.locator(HEADLINE)).to_be_visible()
-        assert "," in page.get_by_label("height").input_value()
+        assert "," in page.get_by_label("heat").input_value()
         page.get_by_label("heat").fill("2,5")
         page.get_by_label("height").fill("5.000")
         expect(page.get_by_label("height")).to_have_accessible_description("Read as 5000")

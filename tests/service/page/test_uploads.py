@@ -44,7 +44,7 @@ def test_no_advice_about_an_encoding_names_a_command_line_option(server):
     text = CSV.decode().replace("C-000", "Señor ")
     [note] = answer(upload(server, "rows.csv", text.encode("cp1252")))["warnings"]
     assert note.endswith("under “Encoding”.")
-    russian = CSV.decode().replace("Card", "Банковская карта, списание каждый месяц " * 9)
+    russian = CSV.decode().replace("Card", "Банковская карта и списание каждый месяц " * 9)
     assert "under “Encoding”" in refusal(upload(server, "rows.csv", russian.encode("cp1251")), 400)
     assert answer(upload(server, "rows.csv", russian.encode("cp1251"), encoding="cp1251"))
 
