@@ -39,6 +39,7 @@ def customers(rows, seed=0):
             **{name: pick("Yes", "No") for name in EXTRAS},
         }
     )
+    table["phone"] = table.phone.str[0]
     risk = (
         2.0 * (table.contract == "Monthly")
         + 0.9 * table.support_calls

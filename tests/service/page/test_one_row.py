@@ -55,8 +55,8 @@ def test_the_answer_follows_an_edit_with_the_apis_contributions(open_page, serve
 
 def test_the_answer_is_in_the_tables_words_and_names_the_threshold_and_its_terms(open_page):
     with open_page() as page:
-        options = page.get_by_label("tech_support").locator("option")
-        expect(options).to_have_text(["(unknown)", "Yes", "No"])
+        for name, words in (("tech_support", ["Yes", "No"]), ("phone", ["Y", "N"])):
+            expect(page.get_by_label(name).locator("option")).to_have_text(["(unknown)", *words])
         expect(page.locator(".threshold")).to_contain_text("The stored threshold is 35%")
         expect(page.locator("#one-result dt")).to_have_text(
             ["label set", "contribution", "agreement"]

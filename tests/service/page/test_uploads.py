@@ -3,7 +3,6 @@
 import gzip
 import io
 
-import pandas as pd
 import pytest
 import xlsxwriter
 from page_models import customers, workbook
@@ -60,9 +59,11 @@ def stray_cell():
 
 @pytest.fixture(scope="module")
 def slim(serve, page_artifacts, tmp_path_factory):
-    """A server with low limits, which lacks fastexcel as the serving image does."""
+    """A server with low limits, which lacks fastexcel and polars as the serving image does."""
     folder = tmp_path_factory.mktemp("slim")
-    (folder / "sitecustomize.py").write_text("import sys; sys.modules['fastexcel'] = None")
+    (folder / "sitecustomize.py").write_text(
+        "import sys; sys.modules.update(fastexcel=None, polars=None)"
+    )
     limits = {"ASAMBLEA_MAX_BODY_BYTES": 100_000, "ASAMBLEA_MAX_ANSWER_VALUES": 50_000}
     return serve(page_artifacts, env={"PYTHONPATH": folder, **limits})
 
@@ -71,12 +72,15 @@ def test_a_server_without_a_formats_library_says_what_to_do(slim):
     detail = refusal(upload(slim, "rows.xlsx", workbook(rows=ROWS)), 422)
     assert "fastexcel is not installed" in detail
     assert "save the table as CSV" in detail
+    assert "polars is not installed" in refusal(
+        upload(slim, "rows.parquet", ROWS.to_parquet()), 422
+    )
 
 
 def test_a_short_file_that_unpacks_past_a_limit_is_refused(slim, server):
     long = gzip.compress(ROWS.assign(note="x" * 10_000).to_csv(index=False).encode())
     assert "over 100,000 characters" in refusal(upload(slim, "long.csv.gz", long), 413)
-    many = pd.DataFrame({"months": [1] * 60_000}).to_parquet()
-    assert "over 50,000 cells" in refusal(upload(slim, "many.parquet", many), 413)
+    many = gzip.compress(b"months\n" + b"1\n" * 60_000)
+    assert "over 50,000 cells" in refusal(upload(slim, "many.csv.gz", many), 413)
     assert "memory" in refusal(upload(server, "stray.xlsx", stray_cell()), 413)
     assert answer(upload(server, "rows.csv", CSV))
