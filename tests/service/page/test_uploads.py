@@ -53,7 +53,7 @@ def stray_cell():
     with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["months", "age"])
-        sheet.write(50_000, 16_000, "stray")
+        sheet.write(6_000, 16_000, "stray")  # within the reader's own limit, but gigabytes
     return data.getvalue()
 
 
