@@ -85,7 +85,7 @@ class Dispatcher:
                 )
                 response = await offload(held, nanoseconds, partial(task.write, result))
                 if result.computed is not None:
-                    self._planned.setdefault(model, set()).add(_plan_key(task.options))
+                    self._planned.setdefault(model, set()).add(_plan_key(result.options))
             self._count_rows(task, result, request.id, size)
             return response
         finally:

@@ -97,8 +97,8 @@ def default_scores(result: Result, always: bool) -> Array | None:
     output = model.provenance.get("default_output", "probabilities" if always else None)
     if output is None or model.ensemble.rule(options.rule).probabilities is None:
         return None
-    answer = model.answer(result.encoded.matrix, replace(options, probabilities=True))
-    scores = np.asarray(answer.probabilities)
+    result.options = replace(options, probabilities=True)  # so the log and metrics reuse the answer
+    scores = np.asarray(result.prediction.probabilities)
     return scores[:, 1].copy() if output == "booster" and scores.shape[1] == 2 else scores
 
 

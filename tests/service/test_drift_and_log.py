@@ -141,6 +141,15 @@ def test_rows_in_every_form_are_logged_as_one_private_table(artifacts, tmp_path)
     )
 
 
+def test_probabilities_that_are_the_default_output_are_logged_and_counted(artifacts, tmp_path):
+    with Server(artifacts, "--prediction-log", tmp_path, env={"PREDICT_PROBA": "true"}) as server:
+        answered = send(server.client, loans(5, 0), "/v1/models/loans:predict")["predictions"]
+        assert sum(sample.value for sample in series(server.client, "predictions_total")) == 5
+        server.process.terminate()
+        server.process.wait()
+    assert pl.read_ndjson(tmp_path / "loans/*.jsonl")["probabilities"].to_list() == answered
+
+
 def test_the_log_keeps_to_its_cap_drops_what_it_cannot_write_and_outlives_a_kill(
     artifacts, tmp_path
 ):
