@@ -105,8 +105,8 @@ class Service:
         await (self._serve if scope["type"] == "http" else self.router.api)(scope, receive, send)
 
     async def _serve_http(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, headers = scope["path"], dict(scope["headers"])
-        path, endpoint, request = self._begin(scope["method"], path, scope["query_string"], headers)
+        method, query, headers = scope["method"], scope["query_string"], dict(scope["headers"])
+        path, endpoint, request = self._begin(method, scope["path"], query, headers)
         keyless = endpoint is None and self.router.is_keyless(path)
         try:
             if not keyless and (denied := self.access.check(headers)):

@@ -124,7 +124,7 @@ class Metrics:
                 await asyncio.sleep(_FLUSH_SECONDS)
                 await self._flush(wants_totals=False)
         finally:
-            self._sender.submit(self._exchange, self._take(), False).result()
+            self._sender.submit(self._exchange, list(self._take()), False).result()
 
     async def totals(self) -> list[Sample]:
         """All workers' counters, in which each series of a live model is present."""
@@ -146,7 +146,7 @@ class Metrics:
     async def _flush(self, wants_totals: bool) -> list[Sample]:
         await self._sample_disagreement()
         counted = await self.drift.count()
-        sending = self._sender.submit(self._exchange, counted + self._take(), wants_totals)
+        sending = self._sender.submit(self._exchange, [*counted, *self._take()], wants_totals)
         return await asyncio.shield(asyncio.wrap_future(sending))  # or the counts could be lost
 
     async def _sample_disagreement(self) -> None:
@@ -160,24 +160,15 @@ class Metrics:
                 tally.sampled_rows += len(shares)
                 tally.disagreement += float(shares.sum())
 
-    def _take(self) -> list[Sample]:
+    def _take(self) -> Iterator[Sample]:
         """What has been counted since the last call."""
-        refused, samples = Counter[str](), list[Sample]()
-        while self._store.refusals:
-            refused[self._store.refusals.popleft()] += 1
         for name, model in self._store.live.items():  # which also keeps an idle version's series
             _ = self._models[name, model.version]
-            refused[name] += 0
-        for name, count in refused.items():
-            samples.append(("artifacts_refused", "_total", (("model", name),), count))
+            yield "artifacts_refused", "_total", (("model", name),), 0
+        while self._store.refusals:
+            yield "artifacts_refused", "_total", (("model", self._store.refusals.popleft()),), 1
         for outcome, rows in self.prediction_log.counted().items() if self.prediction_log else ():
-            samples.append(("prediction_log_rows", "_total", (("outcome", outcome),), rows))
-        samples += self._samples()
-        self._requests.clear()
-        self._models.clear()
-        return samples
-
-    def _samples(self) -> Iterator[Sample]:
+            yield "prediction_log_rows", "_total", (("outcome", outcome),), rows
         for (route, status), (*counts, seconds) in self._requests.items():
             by_route = (("route", route),)
             by_status = (*by_route, ("status", str(status)))
@@ -198,6 +189,8 @@ class Metrics:
             yield "missing_values", "_total", by_model, tally.missing
             for feature, cells in tally.unseen.items():
                 yield "unseen_values", "_total", (*by_model, ("feature", feature)), cells
+        self._requests.clear()
+        self._models.clear()
 
 
 class _Collector(Collector):

@@ -78,7 +78,12 @@ class _Provenance(BaseModel):
 
 def _checked_as(kind: type[BaseModel]) -> AfterValidator:
     """Validate a dict as this type, and keep the dict."""
-    return AfterValidator(lambda value: kind.model_validate(value) and value)
+
+    def check(value: dict[str, Any]) -> dict[str, Any]:
+        kind.model_validate(value)
+        return value
+
+    return AfterValidator(check)
 
 
 class Manifest(_Entry):

@@ -78,14 +78,37 @@ def _read_evaluation(request: Request) -> ScoringTask:
 
 
 def evaluation_task(
-    model: str | None,
+    reference: str | None,
     rows: Any,
     options: PredictOptions,
     targets: list[Any] | None = None,
     by: str | None = None,
 ) -> ScoringTask:
-    evaluator = _Evaluator(rows, targets, by)
-    return ScoringTask(model, rows, options, evaluator.write, _evaluation_cost, evaluator.encode)
+    """A task that scores the rows. Without `targets`, they are a table that holds its own."""
+    known = np.empty(0)
+
+    def encode(schema: Schema, rows: Any) -> Encoded:
+        nonlocal known
+        if targets is None:
+            encoded, known = schema.encode_labelled(rows)
+        else:
+            encoded, known = schema.encode(rows), schema.target.encode_for_scoring(targets)
+        return encoded
+
+    def write(result: Result) -> Response:
+        model, encoded = result.model, result.encoded
+        scored = model.evaluate_encoded(
+            encoded.matrix,
+            known,
+            options,
+            warnings=encoded.warnings,
+            groups=model.groups(rows),
+            weights=model.weights(rows, known),
+            segments=read_segments(model.schema, rows, by) if by else None,
+        )
+        return evaluation_response(model, scored.evaluation)
+
+    return ScoringTask(reference, rows, options, write, _evaluation_cost, encode)
 
 
 def _read_explanation(request: Request) -> ScoringTask:
@@ -183,31 +206,3 @@ def _evaluation_cost(model: Model, prediction: float) -> float:
     """The members run for their votes and their scores, and each pair of them is compared."""
     members, classes = len(model.ensemble.members), model.ensemble.classes or 1
     return 2 * prediction + 1000 + members * (20 + 5 * classes + members / 10)
-
-
-class _Evaluator:
-    """One request's targets, from their encoding to the scores. A table holds its own."""
-
-    def __init__(self, rows: Any, targets: list[Any] | None, by: str | None) -> None:
-        self._rows, self._targets, self._by = rows, targets, by
-
-    def encode(self, schema: Schema, rows: Any) -> Encoded:
-        if self._targets is None:
-            encoded, self._known = schema.encode_labelled(rows)
-        else:
-            encoded = schema.encode(rows)
-            self._known = schema.target.encode_for_scoring(self._targets)
-        return encoded
-
-    def write(self, result: Result) -> Response:
-        model, encoded = result.model, result.encoded
-        scored = model.evaluate_encoded(
-            encoded.matrix,
-            self._known,
-            result.options,
-            warnings=encoded.warnings,
-            groups=model.groups(self._rows),
-            weights=model.weights(self._rows, self._known),
-            segments=read_segments(model.schema, self._rows, self._by) if self._by else None,
-        )
-        return evaluation_response(model, scored.evaluation)
