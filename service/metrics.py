@@ -179,8 +179,8 @@ class Metrics:
                 yield "request_seconds", "_bucket", (*by_route, ("le", bound)), count
             yield "request_seconds", "_count", by_route, sum(counts)
             yield "request_seconds", "_sum", by_route, seconds
-        for (name, version), tally in self._models.items():
-            by_model = (("model", str(name)), ("version", str(version)))
+        for (counted, version), tally in self._models.items():
+            by_model = (("model", str(counted)), ("version", str(version)))
             yield "rows", "_total", by_model, tally.rows
             yield "member_disagreement", "_count", by_model, tally.sampled_rows
             yield "member_disagreement", "_sum", by_model, tally.disagreement

@@ -54,8 +54,9 @@ class Threads:
             return cast(_T, await asyncio.wrap_future(submitted))
         finally:
             self._backlogs[queue] -= int(nanoseconds)
-            for waiting in (timer, *watching):
-                waiting.cancel()
+            timer.cancel()
+            for task in watching:
+                task.cancel()
             if stop.is_set():
                 raise ClientDisconnect
 
