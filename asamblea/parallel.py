@@ -82,9 +82,12 @@ def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> li
     for other in others:
         if not other.cancel():
             other.result()
-    checkpoint()
-    if errors:
-        raise errors.pop(min(errors))
+    try:
+        checkpoint()
+        if errors:
+            raise errors[min(errors)]
+    finally:
+        errors.clear()  # or their tracebacks would hold the results in a cycle
     return [results[at] for at in range(len(listed))]
 
 

@@ -9,9 +9,8 @@ from ..jit import jit
 def rank_class(scores: Floats, positive: Bools, weights: Floats) -> tuple[Floats, Floats]:
     """The two values, and their gradients (2 × row), for one class against the rest."""
     scores, weights = np.array(scores, np.float64), np.array(weights, np.float64)
-    values, gradients = np.empty(2), np.empty((2, len(scores)))
-    values[:] = _rank(scores, positive, weights, np.unique(scores[positive]), gradients)
-    return values, gradients
+    levels, gradients = np.unique(scores[positive]), np.empty((2, len(scores)))
+    return np.array(_rank(scores, positive, weights, levels, gradients)), gradients
 
 
 @jit
@@ -49,7 +48,8 @@ def _rank(
         lowered[step], raised[step] = -loss, gain - loss + precision[step]
 
     area, average = area / others / total, average / total
-    for row, step in enumerate(steps):
+    for row in range(len(scores)):
+        step = steps[row]
         if positive[row]:
             gradients[0, row] = (beaten[step] / others - area) / total
             gradients[1, row] = (raised[step] - average) / total

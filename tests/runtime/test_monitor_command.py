@@ -6,9 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from handmade import classifier
 
 import asamblea
+from asamblea import engine
 from asamblea.cli import main
+from asamblea.ensemble import Member
 from asamblea.monitoring.sources import read_log
 from asamblea.training import train
 
@@ -118,6 +121,18 @@ def test_what_would_mislead_is_refused_or_explained(folder):
     assert "--time" in monitor(folder, "result", table, "--period", "month", code=1)
     seasonal = table.with_columns(dose=table["dose"].sort())
     assert "season" in monitor(folder, "result", seasonal, "--time", "day")
+
+
+def test_a_row_whose_scores_overflow_is_named_by_its_line(tmp_path):
+    margin = engine.chain(engine.columns([0]), engine.link("exp"))
+    scores = engine.chain(margin, engine.pairwise("smallest", 2))
+    model = classifier(
+        [Member("m", "svm", "margin", scores, engine.chain(scores, engine.link("argmax")))]
+    )
+    model.schema = model.schema.profiled(np.zeros((50, 2)), np.zeros(50), None)
+    model.save(tmp_path, "steep")
+    table = pl.DataFrame({"width": [0.0] * 70_000 + [1e9], "age": 0.0})
+    assert "line 70002" in monitor(tmp_path, "steep", table, code=1)
 
 
 def test_a_logged_number_stays_one_when_the_first_line_lacks_it(tmp_path):
