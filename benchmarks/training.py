@@ -26,6 +26,7 @@ from asamblea.io.csv import parse_csv
 from asamblea.io.files import read_table
 from asamblea.training import train
 from asamblea.training.data.prepare import prepare
+from asamblea.training.options import TrainOptions
 from asamblea.training.recipe import load_recipe
 
 
@@ -85,7 +86,9 @@ def print_wide() -> None:
     for name, cells in tables.items():
         lines = [[f"x{at}" for at in range(width)], *cells.tolist()]
         table = parse_csv("\n".join(",".join(map(str, line)) for line in lines).encode())
-        print(f"| {name} | {seconds(partial(prepare, table, 'x0')):.1f} |", flush=True)
+        print(
+            f"| {name} | {seconds(partial(prepare, table, 'x0', TrainOptions())):.1f} |", flush=True
+        )
 
 
 @click.command(help=__doc__)

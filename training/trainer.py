@@ -16,7 +16,7 @@ from ..io.table import DateOrder, Table, match_names
 from ..model import Model
 from .auto.search import search
 from .calibration.intervals import calibrate
-from .data.prepare import PreparedTable, prepare, read_test_set
+from .data.prepare import prepare, read_test_set
 from .data.training_set import TrainingSet
 from .diagnostics.report import compile_report
 from .fit.cross_validation import fit_and_score
@@ -157,7 +157,7 @@ def train_since(
         inherited = parse_options(plan.columns.model_dump(), inherited).to_remember()
     carried = _inherited_splitting(live, table, given, inherited) if live else {}
     options = parse_options(given, inherited | carried)
-    prepared = _prepare(table, target, options, live)
+    prepared = prepare(table, target, options, live.schema if live else None)
     prepared.notes.extend(
         f"Rows are held out by --{key} {name!r}, as in the earlier version; --{key} '' ends that."
         for key, name in carried.items()
@@ -212,14 +212,6 @@ def _choose_recipe(
     if isinstance(recipe, dict):
         return parse_recipe(recipe, "recipe")
     return load_recipe(recipe) if recipe and recipe != "auto" else None
-
-
-def _prepare(
-    table: Table, target: str | None, options: TrainOptions, live: Model | None
-) -> PreparedTable:
-    chosen = options.model_dump(include={"task", "drop", "keep", "types", "missing"})
-    chosen |= {key: getattr(options, key) or None for key in ("group", "time", "weight")}
-    return prepare(table, target, like=live.schema if live else None, **chosen)
 
 
 def _live_model(options: TrainOptions) -> Model | None:

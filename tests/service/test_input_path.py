@@ -15,6 +15,7 @@ import xlsxwriter
 from click.testing import CliRunner
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from prepared_tables import prepare
 
 import asamblea
 from asamblea import Client, InputError, InputWarning, engine, rules
@@ -30,7 +31,6 @@ from asamblea.schema.column_types import ColumnType
 from asamblea.schema.columns import Column, Slot
 from asamblea.schema.schema import Schema, Target
 from asamblea.training import train
-from asamblea.training.data.prepare import prepare
 
 BRAND = Column(name="brand", kind="category", categories=("Esso", "Shell", "Total"))
 CSV = {"content-type": "text/csv"}

@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from prepared_tables import prepare
 from small_runs import LABELS
 
 from asamblea.errors import InputError
 from asamblea.io.files import read_table
 from asamblea.training import train
-from asamblea.training.data.prepare import prepare
 
 ROWS = 120
 NOISE = np.random.default_rng(0).normal(size=ROWS)

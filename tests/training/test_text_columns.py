@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from prepared_tables import prepare
 
 import asamblea
 from asamblea.errors import InputError
 from asamblea.io.csv import parse_csv
 from asamblea.training import train
-from asamblea.training.data.prepare import prepare
 
 QUICK = {"recipe": "bagged-trees", "members": 8, "jobs": 1}
 FILLER = [f"word{at}" for at in range(80)]

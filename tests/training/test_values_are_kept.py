@@ -7,11 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from prepared_tables import prepare
 
 from asamblea.errors import InputError
 from asamblea.io.files import read_table
 from asamblea.schema.schema import Schema
-from asamblea.training.data.prepare import prepare
 
 ROWS = 120
 NOISE = np.random.default_rng(0).normal(size=ROWS).round(4)

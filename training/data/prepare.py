@@ -14,7 +14,7 @@ from ...schema.columns import Column
 from ...schema.parsing import show_all
 from ...schema.row_identity import fingerprint, group_codes, read_weights
 from ...schema.schema import Schema
-from ..options import TrainOptions, parse_options
+from ..options import TrainOptions
 from .categories import count_categories, find_spellings
 from .column_types import infer_type, read_column
 from .duplicates import find_duplicates, join_groups
@@ -51,13 +51,12 @@ class TestSet:
 
 
 def prepare(
-    source: Any, target: str | None = None, like: Schema | None = None, **given: Any
+    table: Table, target: str | None, options: TrainOptions, like: Schema | None = None
 ) -> PreparedTable:
     """Decide the schema of a table, and encode it.
 
     `like` is an earlier version's schema. It counts only if it has the same target.
     """
-    table, options = read_table(source), parse_options(given, {})
     target = target or EXAMPLE_TARGETS.get(table.origin) or (like.target.name if like else None)
     if target is None:
         raise InputError(f"Name the column to predict with --target: {show_all(table.names, 12)}")
