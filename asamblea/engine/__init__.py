@@ -4,23 +4,19 @@ import numpy as np
 
 from .executor import Program, run
 from .node import Node, chain, columns, concat
-from .ops.binned_trees import BINS, binned_trees
 from .ops.elementwise import clip, impute, link, scale, stretch
 from .ops.functions import function
-from .ops.hashed import hashed
 from .ops.knn import neighbours
 from .ops.linear import affine, constant, weighted_sum
-from .ops.lookup import encode, one_hot
+from .ops.lookup import encode, hashed, one_hot, word_sum
 from .ops.svm import kernel_sum, pairwise
 from .ops.trees import Tree, covers, leaf_votes, trees
-from .ops.words import word_sum
 
 __all__ = [
     "Node",
     "Program",
     "Tree",
     "affine",
-    "binned_trees",
     "chain",
     "clip",
     "columns",
@@ -50,14 +46,12 @@ __all__ = [
 def warm() -> None:
     """Compile the kernels of every op ahead of time, so that no request waits for one."""
     one = np.ones((1, 1))
-    edges = np.full((1, BINS - 1), np.inf)
     leaf = Tree([-1], [-1], [0], [0.0], [0], one)
     split = Tree(
         [1, -1, -1], [2, -1, -1], [0] * 3, [0.0] * 3, [1] * 3, [0.0] * 3, None, {0: [0, 1]}
     )
     every_op = concat(
         affine(one, 0.0),
-        binned_trees([leaf], edges, np.zeros((1, BINS), bool), [0.0], [0]),
         function("positive"),
         hashed(np.empty(0, np.uint64), one),
         kernel_sum("rbf", one, one),

@@ -85,6 +85,20 @@ class Step:
     rows: int = 0  # the fewest rows in a block at which the kernel reaches its full speed
 
 
+def calling(
+    kernel: Callable[..., None], *arguments: Any, width: int, zeros: bool = False
+) -> Callable[[Floats], Floats]:
+    """A `run` that has `kernel(matrix, *arguments, out)` fill a new `out`, or add to its zeros."""
+    allocate = np.zeros if zeros else np.empty
+
+    def run(matrix: Floats) -> Floats:
+        out = allocate((len(matrix), width))
+        kernel(matrix, *arguments, out)
+        return out
+
+    return run
+
+
 class Op(NamedTuple):
     """An operation: how the nodes that name it are checked and computed."""
 

@@ -1,4 +1,7 @@
-"""Sixteen float64s as one value inside a kernel, which LLVM maps to any CPU's vector registers.
+"""Vectors as single values inside a kernel, which LLVM maps to any CPU's vector registers.
+
+Arithmetic works lane by lane, and a plain number beside a vector stands for every lane. Unless a
+kernel defines others with `vectors_of`, a vector is sixteen float64s.
 
 Dense kernels use these instead of BLAS because a row then meets the same operations in the same
 order whatever its batch: no answer depends on the batch size or the thread count, even in its
@@ -19,16 +22,17 @@ from ..arrays import Floats
 from ..jit import Compiled, inline, primitive
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_BITS = ir.VectorType(ir.IntType(64), LANES)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+class Vector(types.Type):  # type: ignore[misc]
+    """numba's type for so many lanes of one kind of number. Integers wrap around."""
+
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.llvm = ir.VectorType(element, lanes)
+        super().__init__(str(self.llvm))
 
 
-_TYPE = _VectorType("simd_vector")
-register_model(_VectorType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _VECTOR))
+register_model(Vector)(lambda manager, type_: models.PrimitiveModel(manager, type_, type_.llvm))
 
 
 def panels(vectors: Floats, padding: float | Floats = 0.0) -> Floats:
@@ -41,64 +45,87 @@ def panels(vectors: Floats, padding: float | Floats = 0.0) -> Floats:
     )
 
 
-def _address(builder: Any, data: Any, index: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+def vectors_of(element: Any, lanes: int) -> tuple[Compiled, Compiled]:
+    """`load(array, index)` and `splat(number)` for a type of vector. All else serves every type."""
+    vector = Vector(element, lanes)
+
+    @primitive(vector)
+    def load(builder: Any, data: Any, index: Any) -> Any:
+        return builder.load(_address(builder, data, index, vector.llvm), align=1)
+
+    @primitive(vector)
+    def splat(builder: Any, value: Any) -> Any:
+        return _repeated(builder, value, vector.llvm)
+
+    return load, splat
 
 
-def repeated(builder: Any, value: Any, count: int) -> Any:
-    """Emit a vector that holds one value so many times."""
-    empty = ir.VectorType(value.type, count)(ir.Undefined)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
+load, splat = vectors_of(ir.DoubleType(), LANES)
 
 
-def _widen(builder: Any, value: Any) -> Any:
-    return value if value.type == _VECTOR else repeated(builder, value, LANES)
+def _address(builder: Any, data: Any, index: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    if value.type != vector.element:
+        value = builder.trunc(value, vector.element)
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
+def _widened(builder: Any, *values: Any) -> list[Any]:
+    """The values, with each number made a vector like the others."""
+    vector = next(value.type for value in values if isinstance(value.type, ir.VectorType))
+    return [one if one.type == vector else _repeated(builder, one, vector) for one in values]
+
+
+def _like_its_vector(arguments: Any) -> Any:
+    """The signature of a primitive whose result has the type of the vector among its arguments."""
+    return next(one for one in arguments if isinstance(one, Vector))(arguments)
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
     shape = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LANES}f64")
+    name = f"llvm.{name}.v{values[-1].type.count}f64"
+    function = cgutils.get_or_insert_function(builder.module, shape, name)
     return builder.call(function, values, **flags)
 
 
-@primitive(_TYPE)
-def load(builder: Any, data: Any, index: Any) -> Any:
-    return builder.load(_address(builder, data, index), align=8)
+def _lane_by_lane(name: str) -> Compiled:
+    """One of LLVM's own functions of floats."""
+
+    def emit(builder: Any, *values: Any) -> Any:
+        vectors = _widened(builder, *values)
+        return _call(builder, name, vectors[0].type, *vectors)
+
+    return primitive(_like_its_vector)(emit)
+
+
+fma = _lane_by_lane("fmuladd")  # a × b + c
+magnitude = _lane_by_lane("fabs")
+sqrt = _lane_by_lane("sqrt")
 
 
 @primitive(types.void)
 def store(builder: Any, data: Any, index: Any, value: Any) -> None:
-    builder.store(value, _address(builder, data, index), align=8)
+    builder.store(value, _address(builder, data, index, value.type), align=1)
 
 
-@primitive(_TYPE)
-def splat(builder: Any, value: Any) -> Any:
-    """A float in every lane. The other operations do this to a float themselves."""
-    return _widen(builder, value)
+@primitive(_like_its_vector)
+def at_least(builder: Any, *values: Any) -> Any:
+    """The larger of two, or NaN where the first is NaN. Integers count as unsigned."""
+    value, floor = _widened(builder, *values)
+    whole = isinstance(value.type.element, ir.IntType)
+    compare = builder.icmp_unsigned if whole else builder.fcmp_ordered
+    return builder.select(compare(">", floor, value), floor, value)
 
 
-@primitive(_TYPE)
-def fma(builder: Any, *values: Any) -> Any:
-    """a × b + c."""
-    return _call(builder, "fmuladd", _VECTOR, *(_widen(builder, value) for value in values))
-
-
-@primitive(_TYPE)
-def magnitude(builder: Any, value: Any) -> Any:
-    return _call(builder, "fabs", _VECTOR, value)
-
-
-@primitive(_TYPE)
-def sqrt(builder: Any, value: Any) -> Any:
-    return _call(builder, "sqrt", _VECTOR, value)
-
-
-@primitive(_TYPE)
-def at_least(builder: Any, value: Any, floor: Any) -> Any:
-    """The larger of the two, or NaN where the first is NaN."""
-    floor = _widen(builder, floor)
-    return builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
+@primitive(_like_its_vector)
+def where_above(builder: Any, *values: Any) -> Any:
+    """Of four signed integers, the third where the first exceeds the second, or else the fourth."""
+    value, limit, above, otherwise = _widened(builder, *values)
+    return builder.select(builder.icmp_signed(">", value, limit), above, otherwise)
 
 
 @primitive(types.float64)
@@ -108,38 +135,41 @@ def total(builder: Any, value: Any) -> Any:
 
 
 @primitive(types.int64)
-def at_most(builder: Any, value: Any, ceiling: Any) -> Any:
-    """A bit for each lane that is at most the ceiling."""
-    mask = builder.fcmp_ordered("<=", value, _widen(builder, ceiling))
+def at_most(builder: Any, *values: Any) -> Any:
+    """A bit for each lane of the first that is at most the second."""
+    mask = builder.fcmp_ordered("<=", *_widened(builder, *values))
     return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
 
 
 @primitive(types.int64)
-def count_below(builder: Any, value: Any, limit: Any) -> Any:
-    """The number of lanes that are below the limit."""
-    mask = builder.fcmp_ordered("<", value, _widen(builder, limit))
+def count_below(builder: Any, *values: Any) -> Any:
+    """The number of lanes of the first that are below the second."""
+    mask = builder.fcmp_ordered("<", *_widened(builder, *values))
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)))
 
 
-@primitive(_TYPE)
+@primitive(_like_its_vector)
 def _low_bits_as_exponent(builder: Any, value: Any) -> Any:
-    shifted = builder.shl(builder.bitcast(value, _BITS), _BITS([52] * LANES))
-    return builder.bitcast(shifted, _VECTOR)
+    bits = builder.bitcast(value, ir.VectorType(ir.IntType(64), LANES))
+    return builder.bitcast(builder.shl(bits, bits.type([52] * LANES)), value.type)
 
 
 def _define_operator(operation: Compiled, instruction: str) -> None:
-    @primitive(_TYPE)
+    @primitive(_like_its_vector)
     def apply(builder: Any, *values: Any) -> Any:
-        return getattr(builder, instruction)(*(_widen(builder, value) for value in values))
+        left, right = _widened(builder, *values)
+        prefix = "" if isinstance(left.type.element, ir.IntType) else "f"
+        return getattr(builder, prefix + instruction)(left, right)
 
-    overload(operation, jit_options={"forceinline": True})(
-        lambda left, right: (lambda left, right: apply(left, right)) if left == _TYPE else None
-    )
+    def implement(left, right):  # type: ignore[no-untyped-def]  # numba needs both signatures equal
+        ours = isinstance(left, Vector) or isinstance(right, Vector)
+        return (lambda left, right: apply(left, right)) if ours else None
+
+    overload(operation, jit_options={"forceinline": True})(implement)
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
+for _name in ("add", "sub", "mul", "truediv", "xor"):
+    _define_operator(getattr(operator, _name), _name.removeprefix("true"))
 
 # Adding this rounds to a whole number n, and leaves n + 1023, an exponent, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023

@@ -18,7 +18,8 @@ from ..engine import Program
 from ..errors import InputError
 from ..schema.schema import Schema
 
-_BACKGROUND_ROWS = 2048
+# Memory goes by background rows × features, so a table of over 512 columns gets fewer rows.
+_FEWEST_BACKGROUND_ROWS, _MOST_BACKGROUND_ROWS = 128, 2048
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MIXTURES = 32, 256, 1280
 _MOST_ENUMERATED = 6  # features
 _BLOCK_CELLS = 1 << 20
@@ -32,11 +33,11 @@ class _Orders:
     The way back is the reverse permutation, which makes interactions of two features exact.
     """
 
-    def __init__(self, features: int, random: np.random.Generator) -> None:
+    def __init__(self, features: int, rows: int, random: np.random.Generator) -> None:
         self.size = 2 * features + 1
-        order = random.random((_BACKGROUND_ROWS, features)).argsort(axis=1)
+        order = random.random((rows, features)).argsort(axis=1)
         self._ranks = order.argsort(axis=1)
-        starts = features * np.arange(_BACKGROUND_ROWS)[:, None]
+        starts = features * np.arange(rows)[:, None]
         self._order, self._back = order + starts, self._ranks + starts
 
     def members(self, samples: Ints, coalitions: Ints) -> Bools:
@@ -81,11 +82,12 @@ class SampledShapley:
         self._owners, features = np.array(owners), len(schema.types)
         self._firsts = self._owners.searchsorted(np.arange(features))
         random = np.random.default_rng(0)
+        rows = min(max(_BLOCK_CELLS // features, _FEWEST_BACKGROUND_ROWS), _MOST_BACKGROUND_ROWS)
         self._design = (
-            _Orders(features, random) if features > _MOST_ENUMERATED else _Subsets(features)
+            _Orders(features, rows, random) if features > _MOST_ENUMERATED else _Subsets(features)
         )
         self._samples = min(max(_MIXTURES // self._design.size, _FEWEST_SAMPLES), _MOST_SAMPLES)
-        counts = self._samples, _BACKGROUND_ROWS - self._samples
+        counts = self._samples, rows - self._samples
         background = np.vstack([schema.draw(count, random) for count in counts])
         self._answers = program(background)[0]
         self._background = background[: self._samples].copy()
@@ -98,7 +100,7 @@ class SampledShapley:
 
     def cost(self, prediction: float) -> float:
         mixtures = self._samples * (prediction + 2 * len(self._owners))
-        return self._design.size * (mixtures + 20 * _BACKGROUND_ROWS)
+        return self._design.size * (mixtures + 20 * len(self._answers))
 
     def __call__(self, matrix: Floats, output: int) -> tuple[float, Floats, Floats]:
         """The baseline of one output, and its contributions and their errors for some rows."""

@@ -11,18 +11,15 @@ on the row only through the split's state: whether the row left the path at an e
 same player (0), or else goes left (1) or right (2).
 """
 
-import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import models, overload, register_model
 from numpy import uint64
 
 from ..arrays import Array, Floats, Ints
-from ..engine.simd import repeated
-from ..jit import Compiled, inline, jit, primitive
+from ..engine.simd import store, vectors_of
+from ..jit import inline, jit
 
 # The points of one sweep over a tree. Four are exact for eight players on a path, which most trees
 # do not pass, so the engine's sixteen lanes would mostly be wasted.
@@ -45,46 +42,18 @@ SPLIT = np.dtype(
     ],
     align=True,
 )
-_VECTOR = ir.VectorType(ir.DoubleType(), POINTS)
+_load, _all = vectors_of(ir.DoubleType(), POINTS)
 
 
-class _PointsType(types.Type):  # type: ignore[misc]
-    pass
-
-
-_TYPE = _PointsType("quadrature_points")
-register_model(_PointsType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _VECTOR))
-
-
-def _address(builder: Any, data: Any, row: Any) -> Any:
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
-
-
-@primitive(_TYPE)
-def _get(builder: Any, data: Any, row: Any) -> Any:
+@inline
+def _get(data: Floats, row: int) -> Any:
     """A row of an array with `POINTS` columns, as one value."""
-    return builder.load(_address(builder, data, row), align=8)
+    return _load(data, row * POINTS)
 
 
-@primitive(types.void)
-def _put(builder: Any, data: Any, row: Any, value: Any) -> None:
-    builder.store(value, _address(builder, data, row), align=8)
-
-
-@primitive(_TYPE)
-def _all(builder: Any, value: Any) -> Any:
-    return repeated(builder, value, POINTS)
-
-
-def _define(operation: Compiled, instruction: str) -> None:
-    apply = primitive(_TYPE)(lambda builder, *values: getattr(builder, instruction)(*values))
-    overload(operation, jit_options={"forceinline": True})(
-        lambda a, b: (lambda a, b: apply(a, b)) if a == b == _TYPE else None
-    )
-
-
-for _name in ("add", "sub", "mul", "truediv"):
-    _define(getattr(operator, _name), f"f{_name[-3:]}")
+@inline
+def _put(data: Floats, row: int, value: Any) -> None:
+    store(data, row * POINTS, value)
 
 
 @jit
@@ -163,11 +132,8 @@ def shapley_values(
     slots, table = 2 * most + 1, _aligned(6 * most)
     group = _GROUP if rows > 1 else 1
     padded = -(-rows // group) * group
-    reach, means, sums = (
-        _aligned(slots * group),
-        _aligned(slots * group),
-        _aligned(padded * players),
-    )
+    reach, means = _aligned(slots * group), _aligned(slots * group)
+    sums = _aligned(padded * players)
     # By slot and row, whether the row has followed the path at all splits of the parent's player.
     followed = np.zeros((slots, padded), np.uint8)
     followed[0] = 1
@@ -183,7 +149,7 @@ def shapley_values(
                 rule = rules[sweeps[tree] - 1, sweep]
                 _tabulate(own, _get(rule, 0), values, table, means, group)
                 for row in range(group):
-                    _put(reach, row, _get(rule, 1) * _all(factor))
+                    _put(reach, row, _get(rule, 1) * factor)
                 if rows == 1:
                     _sweep(own, followed, 0, 1, table, reach, means, sums)
                     continue
@@ -191,9 +157,8 @@ def shapley_values(
                     _sweep(own, followed, row, _GROUP, table, reach, means, sums[row * players :])
     for row in range(rows):
         for player in range(players):
-            out[row, player] = sums[
-                (row - row % group) * players + player * group + row % group
-            ].sum()
+            first = row - row % group
+            out[row, player] = sums[first * players + player * group + row % group].sum()
 
 
 @jit
@@ -228,18 +193,17 @@ def _tabulate(
     splits: Array, t: Any, values: Floats, table: Floats, means: Floats, group: int
 ) -> None:
     """Write each split's share and gain for its three states, and its leaves' values."""
-    one = _all(1.0)
     for at in range(len(splits)):
         split = splits[at]
         path, share = _all(split.path_share), _all(split.right_share)
-        inverse = one / (path * (one - t) + t)
+        inverse = 1.0 / (path * (1.0 - t) + t)
         right = path * share * inverse
         left = path * inverse - right
         _put(table, 6 * at, share)
         _put(table, 6 * at + 1, _all(0.0))
-        _put(table, 6 * at + 2, right * (one - t))
-        _put(table, 6 * at + 3, _all(0.0) - right * inverse)
-        _put(table, 6 * at + 4, one - left * (one - t))
+        _put(table, 6 * at + 2, right * (1.0 - t))
+        _put(table, 6 * at + 3, 0.0 - right * inverse)
+        _put(table, 6 * at + 4, 1.0 - left * (1.0 - t))
         _put(table, 6 * at + 5, left * inverse)
         for row in range(group):
             _put(means, (2 * at + 1) * group + row, _all(values[split.left_value]))

@@ -207,7 +207,7 @@ def test_warming_reaches_every_op(monkeypatch):
         monkeypatch.setitem(OPS, name, op._replace(fuse=fuse))
     monkeypatch.setattr("asamblea.engine.executor._FUSED", {})
     engine.warm()
-    assert fused == set(OPS)
+    assert fused == set(OPS) - {"binned"}  # which runs as "ranges", with no kernel of its own
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="sets up glibc's allocator")

@@ -151,7 +151,9 @@ def test_a_binned_split_sends_right_the_bins_of_its_set(random):
     def goes_right(node, x):
         return sets[int(tree.threshold[node]), np.where(np.isnan(x), -1, np.searchsorted(cuts, x))]
 
-    found = run_both_ways(engine.binned_trees([tree], edges, sets, [0.0], [0]), matrix)
+    bins = {"edges": edges, "sets": np.packbits(sets, axis=1, bitorder="little")}
+    node = engine.Node("binned", arrays=engine.trees([tree], float32=False).arrays | bins)
+    found = run_both_ways(node, matrix)
     assert np.array_equal(found, read(tree, matrix, goes_right))
 
 

@@ -25,7 +25,7 @@ def reloaded(model, folder):
 
 
 def tree_nodes(node):
-    own = [node] if node.kind in ("trees", "binned") else []
+    own = [node] if node.kind in ("trees", "ranges") else []
     return own + [found for child in node.children for found in tree_nodes(child)]
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 from sklearn import ensemble
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
@@ -160,6 +162,23 @@ def test_sampled_values_are_within_their_errors_of_the_definition(classes, numbe
     assert why.standard_errors.mean() < 0.25 * np.abs(expected).mean()
     alone = pickle.loads(pickle.dumps(model)).explain(frame[5:6])
     assert np.array_equal(alone.contributions[0], why.contributions[5])
+
+
+def test_over_a_thousand_columns_are_sampled_in_bounded_memory():
+    frame, y = table(0, numbers=1200, rows=50, gaps=False)
+    frame = frame.drop(columns=["city", "plan"])
+    fitted = Ridge().fit(frame, y)
+    model = import_model(fitted, test=frame.assign(y=y), target="y")
+    tracemalloc.start()
+    why = model.explain(frame[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 130e6
+    typical = model.schema.draw(4000, np.random.default_rng(1)).mean(axis=0)
+    expected = fitted.coef_ * (frame.to_numpy()[0] - typical)
+    gaps = np.abs(why.contributions[0] - expected)
+    assert (gaps < 2 * why.standard_errors[0]).mean() > 0.9
+    np.testing.assert_allclose(why.output, fitted.predict(frame[:1]))
 
 
 def test_trees_on_mixed_columns_are_sampled_and_need_rows():

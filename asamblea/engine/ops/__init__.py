@@ -4,12 +4,10 @@ from ..node import Op
 from .elementwise import ADJUST, LINK
 from .forest import BINNED, TREES
 from .functions import FUNCTION
-from .hashed import HASHED
 from .knn import NEIGHBOURS
 from .linear import AFFINE
-from .lookup import ENCODE
+from .lookup import ENCODE, HASHED, WORDS
 from .svm import KERNEL_SUM, PAIRWISE
-from .words import WORDS
 
 OPS: dict[str, Op] = {
     "adjust": ADJUST,

@@ -1,33 +1,16 @@
-"""The `binned` node: trees that split on any set of a column's bins, as category splits need.
+"""The `binned` node, in which earlier releases stored trees with splits on categories.
 
 It is stored as the `trees` node is, but an entry's threshold is its row of `sets`, whose bits mark
 the bins that go right. A value's bin is the number of its column's `edges` that lie below it.
 It is computed as the `ranges` node that makes the same decisions.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ...arrays import Bools, Floats
-from ..node import Node, floats, within
+from ..node import Node, within
 from . import trees
-from .trees import Tree
 
 BINS = 256  # the last is for NaN
-
-
-def binned_trees(
-    fitted: Sequence[Tree], edges: Floats, sets: Bools, base: ArrayLike, outputs: ArrayLike
-) -> Node:
-    """base + the sum of trees with one value a leaf.
-
-    `edges` is (input, BINS − 1), sorted, with infinity at the end. `sets` is (set, BINS).
-    """
-    arrays = dict(trees.trees(fitted, False, base, outputs).arrays)
-    packed = np.packbits(sets, axis=1, bitorder="little")
-    return Node("binned", arrays={**arrays, "edges": floats(edges), "sets": packed})
 
 
 def validate(node: Node, inputs: int) -> int:

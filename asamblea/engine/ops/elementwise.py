@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays import Array, Floats, Ints
 from ...jit import inline, jit
-from ..node import Node, NodeUse, Op, Packer, Step, floats, ints
+from ..node import Node, NodeUse, Op, Packer, Step, calling, floats, ints
 from ..simd import gather
 
 # In the order of application. Each is its own operation, so that rounding matches scikit-learn's.
@@ -79,13 +79,7 @@ def _fuse_adjust(uses: Sequence[NodeUse], width: int) -> Step:
         part = slice(start, start := start + len(use.inputs))
         wires[part, 0], wires[part, 1] = use.inputs, use.offset + np.arange(len(use.inputs))
         table[part, :-1], table[part, -1] = use.node.arrays["table"], use.weight
-
-    def run(matrix: Floats) -> Floats:
-        out = np.zeros((len(matrix), width))
-        _apply(matrix, wires, table, out)
-        return out
-
-    return Step(run, 1.5 * len(wires))
+    return Step(calling(_apply, wires, table, width=width, zeros=True), 1.5 * len(wires))
 
 
 def divisor_of(uses: Sequence[NodeUse], width: int) -> float | None:
@@ -134,14 +128,7 @@ def _fuse_link(uses: Sequence[NodeUse], width: int) -> Step:
             for node, inputs, offset, _ in uses
         ]
     )
-    columns = reads.packed()
-
-    def run(matrix: Floats) -> Floats:
-        out = np.empty((len(matrix), width))
-        _link(matrix, plan, columns, out)
-        return out
-
-    return Step(run, 5.0 * len(columns))
+    return Step(calling(_link, plan, reads.packed(), width=width), 5.0 * len(reads))
 
 
 @jit

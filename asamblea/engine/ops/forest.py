@@ -48,7 +48,7 @@ def _fuse(uses: Sequence[NodeUse], width: int) -> Step:
             with building:
                 arrays = layout()
             out = np.empty((rows, width))
-            tree_sweep.sweep(matrix, *arrays, divisor, out)
+            tree_sweep.sweep(matrix, arrays, divisor, out)
             return out
 
         return run
@@ -90,7 +90,7 @@ def _fewest_rows(steps: float, block: float, row: float) -> int | None:
 def _load_sweep() -> None:
     leaf = trees.trees([trees.Tree([-1], [-1], [0], [0.0], [0], [0.0])], float32=False)
     layout = tree_sweep.lay_out([NodeUse(leaf, np.arange(1), 0, 1.0)], 1)
-    tree_sweep.sweep(np.zeros((1, 1)), *layout, 1.0, np.empty((1, 1)))
+    tree_sweep.sweep(np.zeros((1, 1)), layout, 1.0, np.empty((1, 1)))
 
 
 def _fuse_binned(uses: Sequence[NodeUse], width: int) -> Step:

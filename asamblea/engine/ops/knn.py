@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays import Floats, Ints
 from ...jit import inline, jit
-from ..node import Node, NodeUse, Op, Packer, Step, digest, floats, ints, within
+from ..node import Node, NodeUse, Op, Packer, Step, calling, digest, floats, ints, within
 from ..simd import LANES, at_least, at_most, fma, gather, load, magnitude, panels, splat, store
 
 _DEEPEST = 16  # levels; 16¹⁶ points are more than memory holds
@@ -89,14 +89,8 @@ def _fuse(uses: Sequence[NodeUse], width: int) -> Step:
             readers.append((numbers.add(reader.arrays["targets"]), *settings, offset))
         visited = min(len(node.arrays["rows"]), 2 ** len(inputs) * 16)
         cost += 50.0 * most + 0.08 * len(inputs) * visited
-    plan, outputs, data, tables = ints(searches), ints(readers), numbers.packed(), indices.packed()
-
-    def run(matrix: Floats) -> Floats:
-        out = np.zeros((len(matrix), width))
-        _predict(matrix, plan, outputs, data, tables, out)
-        return out
-
-    return Step(run, cost)
+    arrays = ints(searches), ints(readers), numbers.packed(), indices.packed()
+    return Step(calling(_predict, *arrays, width=width, zeros=True), cost)
 
 
 def _add_index(points: Floats, rows: Ints, numbers: Packer, indices: Packer) -> int:
@@ -119,25 +113,19 @@ def _predict(
     room = np.empty(LANES), np.empty(_DEEPEST * LANES), np.empty(_DEEPEST * LANES, np.int64)
     for index, reads, inputs, k, p, first, last in plan:
         sources, query = tables[reads : reads + inputs], np.empty(inputs)
-        distances, nearest = np.empty(k), np.empty(k, np.int64)
+        best = np.empty(k), np.empty(k, np.int64)
         for row in range(len(matrix)):
             gather(matrix, row, sources, query)
-            _search(query, p, data, tables, index, room, distances, nearest)
+            _search(query, p, data, tables, index, room, best)
             for reader in range(first, last):
-                _average(distances, nearest, p, data, readers, reader, out, row)
+                _average(best, p, data, readers, reader, out, row)
 
 
 @inline
 def _average(
-    distances: Floats,
-    nearest: Ints,
-    p: int,
-    data: Floats,
-    readers: Ints,
-    reader: int,
-    out: Floats,
-    row: int,
+    best: Any, p: int, data: Floats, readers: Ints, reader: int, out: Floats, row: int
 ) -> None:
+    distances, nearest = best
     targets, k, classes, weighted, offset = readers[reader]
     answer = out[row, offset : offset + max(classes, 1)]
     total = 0.0
@@ -157,16 +145,10 @@ def _average(
 
 @inline
 def _search(
-    query: Floats,
-    p: int,
-    data: Floats,
-    tables: Ints,
-    index: int,
-    room: Any,
-    distances: Floats,
-    nearest: Ints,
+    query: Floats, p: int, data: Floats, tables: Ints, index: int, room: Any, best: Any
 ) -> None:
-    """Fill `nearest` with row numbers, closest first, and `distances` with distance ** p."""
+    """Fill `best` with the closest points' distances ** p, and with their row numbers."""
+    distances, nearest = best
     found, bounds, stack = room
     for rank in range(len(nearest)):
         distances[rank] = np.inf

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays import Floats, Ints
 from ...jit import inline, jit
-from ..node import Node, NodeUse, Op, Packer, Step, chain, columns, floats, ints
+from ..node import Node, NodeUse, Op, Packer, Step, calling, chain, columns, floats, ints
 from ..simd import LANES, dots, gather, load, panels, store
 from .elementwise import scale
 
@@ -52,14 +52,8 @@ def _fuse(uses: Sequence[NodeUse], width: int) -> Step:
         )
         reads, start = group[0].inputs, numbers.add(panels(np.hstack(parts).T))
         blocks.append((start, wires.add(reads), len(reads), wires.add(targets), len(targets)))
-    plan, weights, wiring = ints(blocks), numbers.packed(), wires.packed()
-
-    def run(matrix: Floats) -> Floats:
-        out = np.empty((len(matrix), width))
-        _multiply(matrix, plan, weights, wiring, out)
-        return out
-
-    return Step(run, 0.08 * len(weights) + 0.5 * len(wiring))
+    run = calling(_multiply, ints(blocks), numbers.packed(), wires.packed(), width=width)
+    return Step(run, 0.08 * len(numbers) + 0.5 * len(wires))
 
 
 @jit

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays import Floats, Ints
 from ...jit import inline, jit
-from ..node import Node, NodeUse, Op, Packer, Step, floats, ints, within
+from ..node import Node, NodeUse, Op, Packer, Step, calling, floats, ints, within
 from ..simd import (
     LANES,
     dots,
@@ -32,9 +32,7 @@ from ..simd import (
 
 _SIMILARITIES = ("rbf", "matern", "sigmoid", "poly", "linear")
 _RBF, _MATERN, _SIGMOID = range(3)
-_STRIP = (
-    3072  # numbers in a strip of vectors, which stays in the first-objective cache for all rows
-)
+_STRIP = 3072  # numbers in a strip of vectors, which stays in the first-level cache for all rows
 _ROWS = 64
 
 _METHODS = ("votes", "smallest", "ranks", "coupled")
@@ -109,16 +107,9 @@ def _fuse_sums(uses: Sequence[NodeUse], width: int) -> Step:
         shape = wires.add(inputs), len(inputs), coef.shape[1]
         machines.append((*function, *shape, first_strip, len(strips)))
         cost += 0.08 * (vectors.size + coef.size) + len(vectors)
-    plan, parts = ints(machines), ints(strips).reshape(-1, 4)
     settings = floats([use.node.arrays["settings"] for use in uses])
-    data, wiring = numbers.packed(), wires.packed()
-
-    def run(matrix: Floats) -> Floats:
-        out = np.zeros((len(matrix), width))
-        _sum_similarities(matrix, plan, settings, parts, data, wiring, out)
-        return out
-
-    return Step(run, cost)
+    arrays = ints(machines), settings, ints(strips).reshape(-1, 4), numbers.packed(), wires.packed()
+    return Step(calling(_sum_similarities, *arrays, width=width, zeros=True), cost)
 
 
 @jit
@@ -208,14 +199,7 @@ def _fuse_pairwise(uses: Sequence[NodeUse], width: int) -> Step:
             for node, inputs, offset, _ in uses
         ]
     )
-    columns = reads.packed()
-
-    def run(matrix: Floats) -> Floats:
-        out = np.zeros((len(matrix), width))
-        _score(matrix, plan, columns, out)
-        return out
-
-    return Step(run, 2.0 * len(columns))
+    return Step(calling(_score, plan, reads.packed(), width=width), 2.0 * len(reads))
 
 
 @jit
@@ -229,65 +213,38 @@ def _score(matrix: Floats, plan: Ints, columns: Ints, out: Floats) -> None:
 def _score_rows(
     matrix: Floats, name: int, columns: Ints, offset: int, room: Floats, out: Floats
 ) -> None:
+    classes, sums, form = room.shape[1], room[0], room[1:]
     for row in range(len(matrix)):
-        scores = out[row, offset : offset + room.shape[1]]
-        if name == _COUPLED:
-            _disagreements(matrix[row], columns, room[1:])
-            _couple(room[1:], room[0], scores)
-        elif name == _SMALLEST:
-            _smallest(matrix[row], columns, scores)
-        else:
-            _count_wins(matrix[row], columns, name == _RANKS, room[0], scores)
-        for pair in range(len(scores) * (len(scores) - 1) // 2):
-            if not np.isfinite(matrix[row, np.uint64(columns[pair])]):
-                scores[0] = np.nan  # a comparison would hide the overflow
-
-
-@inline
-def _smallest(row: Floats, columns: Ints, scores: Floats) -> None:
-    for place in range(len(scores)):
-        scores[place] = np.inf
-    pair = 0
-    for first in range(len(scores)):
-        for second in range(first + 1, len(scores)):
-            margin = row[np.uint64(columns[pair])]
-            scores[first] = min(scores[first], margin)
-            scores[second] = min(scores[second], -margin)
-            pair += 1
-
-
-@inline
-def _count_wins(row: Floats, columns: Ints, ranked: bool, sums: Floats, scores: Floats) -> None:
-    for place in range(len(scores)):
-        sums[place] = 0.0
-    pair = 0
-    for first in range(len(scores)):
-        for second in range(first + 1, len(scores)):
-            margin = row[np.uint64(columns[pair])]
-            # libsvm gives a margin of zero to the second class, and scikit-learn to the first.
-            won = np.float64(margin >= 0 if ranked else margin > 0)
-            scores[first] += won
-            scores[second] += 1.0 - won
-            sums[first] += margin
-            sums[second] -= margin
-            pair += 1
-    for place in range(len(scores) if ranked else 0):
-        scores[place] += sums[place] / (3 * (abs(sums[place]) + 1))
-
-
-@inline
-def _disagreements(row: Floats, columns: Ints, form: Floats) -> None:
-    """The quadratic form that measures how far class probabilities are from fitting the pairs'."""
-    for place in range(len(form)):
-        form[place, place] = 0.0
-    pair = 0
-    for first in range(len(form)):
-        for second in range(first + 1, len(form)):
-            wins = row[np.uint64(columns[pair])]
-            form[first, first] += (1 - wins) ** 2
-            form[second, second] += wins**2
-            form[first, second] = form[second, first] = -wins * (1 - wins)
-            pair += 1
+        scores, pair, finite = out[row, offset : offset + classes], 0, True
+        for place in range(classes):
+            scores[place], sums[place] = np.inf if name == _SMALLEST else 0.0, 0.0
+        for first in range(classes):
+            for second in range(first + 1, classes):
+                value = matrix[row, np.uint64(columns[pair])]
+                pair, finite = pair + 1, finite & np.isfinite(value)
+                if name == _SMALLEST:
+                    scores[first] = min(scores[first], value)
+                    scores[second] = min(scores[second], -value)
+                elif name == _COUPLED:
+                    # A quadratic form measures how far class probabilities are from the pairs'.
+                    sums[first] += (1 - value) ** 2
+                    sums[second] += value**2
+                    form[first, second] = form[second, first] = -value * (1 - value)
+                else:  # libsvm gives a margin of zero to the second class, scikit-learn the first.
+                    won = np.float64(value >= 0 if name == _RANKS else value > 0)
+                    scores[first] += won
+                    scores[second] += 1.0 - won
+                    sums[first] += value
+                    sums[second] -= value
+        if name == _RANKS:
+            for place in range(classes):
+                scores[place] += sums[place] / (3 * (abs(sums[place]) + 1))
+        elif name == _COUPLED:
+            for place in range(classes):
+                form[place, place] = sums[place]
+            _couple(form, sums, scores)
+        if not finite:
+            scores[0] = np.nan  # a comparison would hide the overflow
 
 
 @inline

@@ -13,21 +13,18 @@ In a symmetric tree, all the splits of a level are equal, so a test gives one bi
 Each output then adds its leaves in the order of the trees, as the walk does, so no bit differs.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numpy import uint64
 
 from ...arrays import Array, Bools, Floats, Ints
-from ...jit import Compiled, inline, jit, primitive
+from ...jit import inline, jit, primitive
 from ..node import NodeUse, Packer, ints
-from ..simd import LANES, count_below, load, repeated
+from ..simd import LANES, Vector, at_least, count_below, load, store, vectors_of, where_above
 from .trees import further_thresholds
 
 ROWS = 256  # in a block
@@ -38,8 +35,9 @@ _WIDE = 4  # values of a leaf that are added at once, if it has several
 # Codes and thresholds are less 128, because x86 compares only signed bytes.
 # `shift` makes the numbers relative to the next split. `more` says that this one has another test.
 _TEST = np.dtype([("lane", "u4"), ("code", "i1"), ("jump", "u1"), ("shift", "u1"), ("more", "u1")])
-_BYTE, _INDEX = ir.IntType(8), ir.IntType(64)
-_BYTES, _NUMBERS = ir.VectorType(_BYTE, ROWS), ir.VectorType(ir.IntType(16), ROWS)
+_load_codes, _for_all_rows = vectors_of(ir.IntType(8), ROWS)
+_load_wide, _ = vectors_of(ir.DoubleType(), _WIDE)
+_NUMBERS = Vector(ir.IntType(16), ROWS)
 
 
 class _Shape(NamedTuple):
@@ -58,29 +56,18 @@ def _shape(use: NodeUse) -> _Shape:
     threshold[further_thresholds(use.node)[0]] = np.nan  # Such a split equals no other.
     left = np.array(arrays["left"])
     test = 2 * arrays["feature"].astype(np.int64) + (arrays["missing_left"] != 0)
-    tree, first, leaves, twin = np.zeros((4, len(left)), np.int64)
-    tested, symmetric = np.zeros(len(left), bool), np.ones(len(arrays["outputs"]), bool)
-    _number_leaves(left, test, threshold, tree, first, leaves, twin, tested, symmetric)
-    return _Shape(tree, first, leaves, tested, symmetric)
+    return _Shape(*_number_leaves(left, test, threshold, len(arrays["outputs"])))
 
 
 @jit
-def _number_leaves(
-    left: Array,
-    test: Ints,
-    threshold: Floats,
-    tree: Ints,
-    first: Ints,
-    leaves: Ints,
-    twin: Ints,
-    tested: Bools,
-    symmetric: Bools,
-) -> None:
-    """Fill in a `_Shape`. An entry's twin is the leftmost one of its level."""
+def _number_leaves(left: Array, test: Ints, threshold: Floats, roots: int) -> tuple[Array, ...]:
+    """The fields of a `_Shape`. An entry's twin is the leftmost one of its level."""
+    tree, first, leaves, twin = np.zeros((4, len(left)), np.int64)
+    tested, symmetric = np.zeros(len(left), np.bool_), np.ones(roots, np.bool_)
     for entry in range(len(left) - 1, -1, -1):
         child = left[entry]
         leaves[entry] = leaves[child] + leaves[child + 1] if child else 1
-        tree[entry], twin[entry] = entry if entry < len(symmetric) else -1, entry
+        tree[entry], twin[entry] = entry if entry < roots else -1, entry
     for entry in range(len(left)):
         child, other = left[entry], twin[entry]
         if tree[entry] < 0:
@@ -95,6 +82,7 @@ def _number_leaves(
     for entry in range(len(left)):
         if left[entry] and tree[entry] >= 0:
             tested[entry] = first[entry] == 0 or not symmetric[tree[entry]]
+    return tree, first, leaves, tested, symmetric
 
 
 def costs(uses: Sequence[NodeUse]) -> tuple[float, float] | None:
@@ -126,7 +114,7 @@ class _Tree(NamedTuple):
 
 
 def lay_out(uses: Sequence[NodeUse], width: int) -> tuple[Array, ...]:
-    """The arguments of `sweep` that describe the forest."""
+    """The `layout` of `sweep`: the first results of `_code`, the tests, the groups and the base."""
     base, splits, count = np.zeros(width), [], 0
     trees: list[_Tree] = []
     for use in uses:
@@ -145,7 +133,7 @@ def lay_out(uses: Sequence[NodeUse], width: int) -> tuple[Array, ...]:
     *coding, lane, code = _code(column, np.fmin(threshold, np.inf), missing_right)
     tests["lane"], tests["code"], tests["jump"], tests["more"] = lane * ROWS, code - 128, jump, more
     tests["shift"] = first - np.roll(first, -1)  # Each tree starts at 0, so the last is absolute.
-    return *coding, tests.view(np.uint8), *_group(trees), base
+    return *coding, tests, *_group(trees), base
 
 
 def _tests(use: NodeUse, shape: _Shape) -> tuple[Array, ...]:
@@ -173,7 +161,12 @@ def _leaves(use: NodeUse, shape: _Shape) -> list[Floats]:
 
 
 def _group(trees: list[_Tree]) -> tuple[Ints, Ints, Floats]:
-    """The `plan`, `groups` and `values` of `sweep`. A group is neighbours with equal outputs."""
+    """The trees' `plan`, their `groups`, which are neighbours with equal outputs, and `values`.
+
+    A row of `plan` holds where a tree's tests start and stop, whether it is symmetric, and how many
+    leaves of its group come before it. A row of `groups` holds its number of trees, its place in
+    `values`, its first output and the size of a leaf.
+    """
     if all(tree.leaves.shape[1] == 1 for tree in trees):
         trees.sort(key=lambda tree: tree.output)  # Only the order within each output matters.
     plan, groups, values = [], [], Packer(np.float64)
@@ -214,40 +207,23 @@ def _code(column: Ints, threshold: Floats, missing_right: Bools) -> tuple[Array,
 
 
 @jit
-def sweep(
-    matrix: Floats,
-    columns: Ints,
-    levels: Ints,
-    lanes: Ints,
-    pivots: Floats,
-    tests: Array,
-    plan: Ints,
-    groups: Ints,
-    values: Floats,
-    base: Floats,
-    divisor: float,
-    out: Floats,
-) -> None:
-    """Fill `out` with the sums of the trees, over the divisor.
-
-    A row of `groups` holds its number of trees, its place in `values`, its first output and the
-    size of a leaf. A row of `plan` holds where a tree's tests start and stop, whether it is
-    symmetric, and how many leaves of its group come before it.
-    """
+def sweep(matrix: Floats, layout: Any, divisor: float, out: Floats) -> None:
+    """Fill `out` with the sums of the trees, over the divisor."""
+    coding, forest, lanes, base = layout[:4], layout[4:8], layout[2], layout[8]
     room = np.empty((len(lanes) + 2 * _GROUP + 1) * ROWS, np.uint8)
     room = room[-np.int64(room.ctypes.data) % 64 :]  # Vectors must not straddle cache lines.
-    numbers, codes = room[: 2 * _GROUP * ROWS], room[2 * _GROUP * ROWS :]
+    numbers, codes = room[: 2 * _GROUP * ROWS].view(np.uint16), room[2 * _GROUP * ROWS :]
     cells, ranks = np.empty(ROWS), np.empty(ROWS, np.int32)
     width = len(base)
     stride = width + (width > 1) * (_WIDE - 1)  # Wide leaves add their padding of zeros too.
     sums = np.zeros(min(ROWS, len(matrix)) * stride)
     for first in range(0, len(matrix), ROWS):
         rows = min(ROWS, len(matrix) - first)
-        _fill_codes(matrix[first:], rows, columns, levels, lanes, pivots, cells, ranks, codes)
+        _fill_codes(matrix[first:], rows, coding, cells, ranks, codes)
         for column in range(width):
             for row in range(rows):
                 sums[uint64(row * stride + column)] = base[column]
-        _add_trees(codes, tests, plan, groups, values, numbers, rows, stride, sums)
+        _add_trees(codes, forest, numbers, rows, stride, sums)
         for row in range(rows):
             for column in range(width):
                 out[uint64(first + row), column] = sums[uint64(row * stride + column)] / divisor
@@ -255,16 +231,9 @@ def sweep(
 
 @inline
 def _fill_codes(
-    matrix: Floats,
-    rows: int,
-    columns: Ints,
-    levels: Ints,
-    lanes: Ints,
-    pivots: Floats,
-    cells: Floats,
-    ranks: Array,
-    codes: Array,
+    matrix: Floats, rows: int, coding: Any, cells: Floats, ranks: Array, codes: Array
 ) -> None:
+    columns, levels, lanes, pivots = coding
     level = lane = 0
     for at in range(len(columns)):
         column, top = uint64(columns[at, 0]), load(pivots, levels[level])
@@ -292,170 +261,84 @@ def _store_codes(
 
 @inline
 def _add_trees(
-    codes: Array,
-    tests: Array,
-    plan: Ints,
-    groups: Ints,
-    values: Floats,
-    numbers: Array,
-    rows: int,
-    width: int,
-    sums: Floats,
+    codes: Array, forest: Any, numbers: Array, rows: int, width: int, sums: Floats
 ) -> None:
+    """Leaves are numbered within their group, so that one register addresses all its values."""
+    tests, plan, groups, values = forest
     tree = 0
     for group in range(len(groups)):
         count, size = groups[group, 0], groups[group, 3]
         for at in range(count):
             start, stop, before = plan[tree, 0], plan[tree, 1], plan[tree, 3]
-            if plan[tree, 2]:
-                _find_symmetric_leaves(codes, tests, start, stop, numbers, at, before)
-            else:
-                _find_leaves(codes, tests, start, stop, numbers, at, before)
+            if not plan[tree, 2]:
+                store(numbers, at * ROWS, _find_leaves(codes, tests, start, stop) + before)
+            elif stop - start <= 8:
+                store(numbers, at * ROWS, _find_bits(codes, tests, start, stop) + before)
+            else:  # The last eight levels give the low byte, and those before them the high byte.
+                high = _find_bits(codes, tests, start, stop - 8) * 256 + before
+                store(numbers, at * ROWS, _find_bits(codes, tests, stop - 8, stop) + high)
             tree += 1
-        arguments = values[groups[group, 1] :], size, numbers, rows, sums[groups[group, 2] :], width
-        if size == 1:
-            _add_group(*arguments) if count > 1 else _add_tree(*arguments)
+        leaves, targets = values[groups[group, 1] :], sums[groups[group, 2] :]
+        if count > 1:  # With a constant count, the loop over the trees compiles away.
+            _add_leaves(leaves, size, numbers, _GROUP, rows, targets, width)
         else:
-            _add_wide_group(*arguments) if count > 1 else _add_wide_tree(*arguments)
+            _add_leaves(leaves, size, numbers, 1, rows, targets, width)
 
 
-def _pointer(builder: Any, data: Any, index: Any, type_: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), type_.as_pointer())
+@inline
+def _find_leaves(codes: Array, tests: Array, start: int, stop: int) -> Any:
+    """Each row's leaf in one tree. The numbers of all the rows stay in registers."""
+    numbers, at = _for_all_rows(0), uint64(start)
+    while at < uint64(stop):
+        jump = tests[at].jump
+        if not tests[at].more:
+            numbers = _choose(codes, tests[at], at_least(numbers, jump), numbers)
+        else:  # A row jumps if it is above an odd number of the thresholds.
+            jumps = _choose(codes, tests[at], jump, 0)
+            while tests[at].more:
+                at += uint64(1)
+                jumps = jumps ^ _choose(codes, tests[at], jump, 0)
+            numbers = at_least(numbers, jumps)
+        numbers, at = numbers + tests[at].shift, at + uint64(1)
+    return _as_numbers(numbers)
 
 
-class _Tests:
-    """Emits the loop over some tests, which holds the numbers of all the rows in registers."""
-
-    def __init__(self, builder: Any, codes: Any, tests: Any) -> None:
-        self._builder, self._codes, self._tests = builder, codes, tests
-        self._index = cgutils.alloca_once(builder, _INDEX)
-
-    def run(self, start: Any, stop: Any, move: Callable[[Any], None]) -> Any:
-        """The numbers after `move` has changed them for each test, from 0 at the start."""
-        builder = self._builder
-        numbers = cgutils.alloca_once(builder, _BYTES)
-        builder.store(_BYTES(None), numbers)
-        builder.store(start, self._index)
-        with self.repeat(lambda: builder.icmp_signed("<", builder.load(self._index), stop)):
-            move(numbers)
-            self.advance()
-        return builder.zext(builder.load(numbers), _NUMBERS)
-
-    @contextmanager
-    def repeat(self, condition: Callable[[], Any]) -> Iterator[None]:
-        builder = self._builder
-        head, body, end = (builder.append_basic_block() for _ in range(3))
-        builder.branch(head)
-        builder.position_at_end(head)
-        builder.cbranch(condition(), body, end)
-        builder.position_at_end(body)
-        yield
-        builder.branch(head)
-        builder.position_at_end(end)
-
-    def advance(self) -> None:
-        self._builder.store(
-            self._builder.add(self._builder.load(self._index), _INDEX(1)), self._index
-        )
-
-    def field(self, name: str) -> Any:
-        assert _TEST.fields
-        builder, (dtype, offset, *_) = self._builder, _TEST.fields[name]
-        place = builder.mul(builder.load(self._index), _INDEX(_TEST.itemsize))
-        place = builder.add(place, _INDEX(offset))
-        return builder.load(_pointer(builder, self._tests, place, ir.IntType(8 * dtype.itemsize)))
-
-    def vector(self, name: str) -> Any:
-        return repeated(self._builder, self.field(name), ROWS)
-
-    def above(self) -> Any:
-        lane = self._builder.zext(self.field("lane"), _INDEX)
-        codes = self._builder.load(_pointer(self._builder, self._codes, lane, _BYTES), align=1)
-        return self._builder.icmp_signed(">", codes, self.vector("code"))
+@inline
+def _find_bits(codes: Array, tests: Array, start: int, stop: int) -> Any:
+    """For each row, a bit for each of up to eight levels of a symmetric tree."""
+    bits = _for_all_rows(0)
+    for at in range(uint64(start), uint64(stop)):
+        bits = bits + bits - _choose(codes, tests[at], -1, 0)
+    return _as_numbers(bits)
 
 
-def _store_numbers(builder: Any, found: Any, numbers: Any, tree: Any, before: Any) -> None:
-    """Store the leaves' numbers within the group, so that one register addresses all its values."""
-    found = builder.add(found, repeated(builder, builder.trunc(before, _NUMBERS.element), ROWS))
-    place = builder.mul(tree, _INDEX(2 * ROWS))
-    builder.store(found, _pointer(builder, numbers, place, _NUMBERS), align=2)
+@inline
+def _choose(codes: Array, test: Any, right: Any, left: Any) -> Any:
+    """For each row, the value for the way that the test sends it."""
+    return where_above(_load_codes(codes, uint64(test.lane)), test.code, right, left)
 
 
-@primitive(types.void)
-def _find_leaves(builder: Any, codes: Any, table: Any, start: Any, stop: Any, *into: Any) -> None:
-    tests, jumps = _Tests(builder, codes, table), cgutils.alloca_once(builder, _BYTES)
-
-    def more() -> Any:
-        return builder.icmp_unsigned("!=", tests.field("more"), _BYTE(0))
-
-    def jump() -> Any:
-        return builder.select(tests.above(), tests.vector("jump"), _BYTES(None))
-
-    def move(numbers: Any) -> None:
-        now = builder.load(numbers)
-
-        def at_least(least: Any) -> Any:
-            return builder.select(builder.icmp_unsigned(">", now, least), now, least)
-
-        with builder.if_else(more(), likely=False) as (several, one):
-            with several:  # A row jumps if it is above an odd number of the thresholds.
-                builder.store(jump(), jumps)
-                with tests.repeat(more):
-                    tests.advance()
-                    builder.store(builder.xor(builder.load(jumps), jump()), jumps)
-                builder.store(at_least(builder.load(jumps)), numbers)
-            with one:
-                moved = builder.select(tests.above(), at_least(tests.vector("jump")), now)
-                builder.store(moved, numbers)
-        builder.store(builder.add(builder.load(numbers), tests.vector("shift")), numbers)
-
-    _store_numbers(builder, tests.run(start, stop, move), *into)
+@primitive(_NUMBERS)
+def _as_numbers(builder: Any, one_byte_each: Any) -> Any:
+    return builder.zext(one_byte_each, _NUMBERS.llvm)
 
 
-@primitive(types.void)
-def _find_symmetric_leaves(
-    builder: Any, codes: Any, table: Any, start: Any, stop: Any, *into: Any
+@inline
+def _add_leaves(
+    values: Floats, size: int, numbers: Array, trees: int, rows: int, sums: Floats, width: int
 ) -> None:
-    tests = _Tests(builder, codes, table)
-
-    def move(numbers: Any) -> None:
-        doubled = builder.add(builder.load(numbers), builder.load(numbers))
-        builder.store(builder.sub(doubled, builder.sext(tests.above(), _BYTES)), numbers)
-
-    # The last eight levels give the low byte of the number, and any before them the high byte.
-    low = tests.run(start, stop, move)
-    _store_numbers(builder, low, *into)
-    middle = builder.sub(stop, _INDEX(8))
-    with builder.if_then(builder.icmp_signed(">", middle, start), likely=False):
-        high = builder.shl(tests.run(start, middle, move), _NUMBERS([8] * ROWS))
-        _store_numbers(builder, builder.or_(high, low), *into)
-
-
-def _adder(trees: int, lanes: int) -> Compiled:
-    """A primitive that adds the leaves of so many trees to each row, `lanes` values at a time."""
-    type_ = ir.VectorType(ir.DoubleType(), lanes) if lanes > 1 else ir.DoubleType()
-
-    @primitive(types.void)
-    def add(
-        builder: Any, values: Any, size: Any, numbers: Any, rows: Any, sums: Any, width: Any
-    ) -> None:
-        size = size if lanes > 1 else _INDEX(1)
-        numbers = builder.bitcast(numbers, _NUMBERS.element.as_pointer())
-        with (
-            cgutils.for_range_slice(builder, _INDEX(0), size, _INDEX(lanes)) as (part, _),
-            cgutils.for_range_slice(builder, _INDEX(0), rows, _INDEX(1)) as (row, _),
-        ):
-            target = _pointer(builder, sums, builder.add(builder.mul(row, width), part), type_)
-            total = builder.load(target, align=8)
+    """Add the leaves of so many trees to each row's sums. A leaf has `size` values."""
+    if size == 1:
+        for row in range(rows):
+            total = sums[uint64(row * width)]
             for tree in range(trees):
-                number = builder.load(builder.gep(numbers, [builder.add(row, _INDEX(tree * ROWS))]))
-                place = builder.add(builder.mul(builder.zext(number, _INDEX), size), part)
-                leaf = builder.load(_pointer(builder, values, place, type_), align=8)
-                total = builder.fadd(total, leaf)
-            builder.store(total, target, align=8)
-
-    return add
-
-
-_add_tree, _add_group = _adder(1, 1), _adder(_GROUP, 1)
-_add_wide_tree, _add_wide_group = _adder(1, _WIDE), _adder(_GROUP, _WIDE)
+                total += values[numbers[uint64(tree * ROWS + row)]]
+            sums[uint64(row * width)] = total
+        return
+    for part in range(0, size, _WIDE):
+        for row in range(rows):
+            totals = _load_wide(sums, row * width + part)
+            for tree in range(trees):
+                leaf = np.int64(numbers[uint64(tree * ROWS + row)])
+                totals = totals + _load_wide(values, leaf * size + part)
+            store(sums, row * width + part, totals)

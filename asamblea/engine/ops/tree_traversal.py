@@ -24,7 +24,7 @@ from numpy import uint64
 
 from ...arrays import Array, Floats, Ints
 from ...jit import inline, jit, primitive
-from ..node import NodeUse, Packer, Step, shared
+from ..node import NodeUse, Packer, Step, calling, shared
 from .trees import further_thresholds
 
 _WALKS = 8
@@ -72,12 +72,8 @@ def walking(uses: Sequence[NodeUse], width: int) -> Step:
     block = min(max(room // _WALKS, 1) * _WALKS, _MOST_ROWS)
 
     def dividing(divisor: float) -> Callable[[Floats], Floats]:
-        def run(matrix: Floats) -> Floats:
-            out = np.empty((len(matrix), width))
-            _walk(matrix, sources, nodes, plan, *leaf_terms, base, divisor, block, out)
-            return out
-
-        return run
+        forest = sources, nodes, plan, *leaf_terms, base
+        return calling(_walk, *forest, divisor, block, width=width)
 
     return Step(
         dividing(1.0), float(plan[:, 1].sum() + 3 * len(plan) + len(reads)), dividing, block

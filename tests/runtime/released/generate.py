@@ -64,7 +64,7 @@ models = {
 
 FOLDER.mkdir()  # it fails if the folder is there, as released fixtures are never rewritten
 rows = json.loads(table[:8].to_json(orient="records"))
-answers, absent = {}, {*OPS, *COLUMN_TYPES}
+answers, absent = {}, {*OPS, *COLUMN_TYPES} - {"binned"}  # which is read, but not written
 for name, model in models.items():
     manifest = json.loads(format.read(read_file(model.save(FOLDER, name)))[0])
     (FOLDER / name / ".lock").unlink()

@@ -17,7 +17,7 @@ import numpy as np
 from .... import engine
 from ....arrays import Array, Floats
 from ....engine import Node, Tree
-from ....engine.ops.hashed import MULTIPLIER
+from ....engine.ops.lookup import MULTIPLIER
 from ....engine.ops.trees import before_rounding
 from ....errors import UnsupportedError
 from ....io.values import MISSING_MARKERS

@@ -33,6 +33,11 @@ def refuse_subclass(model: Any, kinds: Iterable[type]) -> None:
     compiler_of(model, dict.fromkeys(kinds, type))
 
 
+def set_bits(words: Array) -> Array:
+    """The members of a set that is stored as 32-bit words."""
+    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+
+
 def category_ranges(codes: Array, below: Callable[[Floats], Floats]) -> Floats:
     """The points that send these codes right. `below` gives the largest value under each code."""
     return below(np.setxor1d(codes, codes + 1).astype(np.float64))

@@ -27,6 +27,7 @@ from .forest import (
     from_library,
     read_codes,
     refuse_subclass,
+    set_bits,
     sum_of_trees,
     with_missing,
 )
@@ -181,8 +182,7 @@ def _read_tree(block: dict[str, str]) -> Tree:
     words = np.array(block.get("cat_threshold", "").split(), "<u4")
     for node in np.flatnonzero(categorical).tolist():
         own = words[bounds[int(stored[node])] : bounds[int(stored[node]) + 1]]
-        codes = np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little"))
-        ranges[node] = category_ranges(codes, _below_code)
+        ranges[node] = category_ranges(set_bits(own), _below_code)
     tree = Tree(left, right, feature, threshold, missing_left, value, cover, ranges)
     return with_missing(tree, _BELOW_ZERO, _ZERO, (missing == _MISSING_IS_ZERO) & ~categorical)
 

@@ -8,10 +8,10 @@ from sklearn import dummy, ensemble, tree
 from sklearn.base import is_classifier
 
 from .... import engine
-from ....arrays import Array, Bools, Floats
+from ....arrays import Array
 from ....engine import Node, Tree
-from ....engine.ops.binned_trees import BINS, binned_trees
 from ...estimators.cart import Cart
+from ..boosters.forest import category_ranges, set_bits
 from ..column_tracking import FLOAT32, TrackedColumns, mark_cuts, mark_splits, read_numbers
 from ..converter import (
     Compile,
@@ -40,6 +40,7 @@ _NODE_FIELDS = (
     "weighted_n_node_samples",
     "missing_go_to_left",
 )
+_MISSING_BIN = 255  # in histogram boosting, whose categories have the codes below it
 _SETTINGS = ("criterion", "max_depth", "min_samples_split", "min_samples_leaf", "max_features")
 _BOOSTING_SETTINGS = ("loss", "learning_rate", "max_depth", "max_leaf_nodes", "min_samples_leaf")
 
@@ -142,15 +143,9 @@ def _compile_histogram_boosting(estimator: Any, context: ConvertContext) -> Pred
     fitted = [tree for stage in estimator._predictors for tree in stage]
     base, outputs = estimator._baseline_prediction.ravel(), np.tile(np.arange(width), stages)
     mark_cuts(context.columns)
-    if estimator.is_categorical_ is None:
-        read_numbers(context.columns, nan=True)
-        trees = [_histogram_tree(tree.nodes, context.columns) for tree in fitted]
-        raw = engine.trees(trees, float32=False, base=base, outputs=outputs)
-    else:
-        before, columns = _codes_first(estimator, context.columns)
-        raw = engine.chain(
-            before, binned_trees(*_on_bins(estimator, fitted, columns), base, outputs)
-        )
+    before, columns = _codes_first(estimator, context.columns)
+    trees = [_histogram_tree(tree, columns) for tree in fitted]
+    raw = engine.chain(*before, engine.trees(trees, float32=False, base=base, outputs=outputs))
     return _boosted(estimator, raw, stages, second_on_zero=False)
 
 
@@ -167,18 +162,27 @@ def _boosted(estimator: Any, raw: Node, stages: int, *, second_on_zero: bool) ->
     return replace(with_link(predictor, logistic(classes)), params=params)
 
 
-def _histogram_tree(nodes: Array, columns: TrackedColumns) -> Tree:
+def _histogram_tree(fitted: Any, columns: TrackedColumns) -> Tree:
+    nodes = fitted.nodes
     inner = nodes["is_leaf"] == 0
     left, right = (np.where(inner, nodes[side].astype(np.int64), -1) for side in ("left", "right"))
     feature, threshold = nodes["feature_idx"], nodes["num_threshold"]
     mark_splits(columns, feature, threshold, inner)
     missing_left, value = nodes["missing_go_to_left"], nodes["value"][:, None]
+    ranges = {}
+    for node in np.flatnonzero(nodes["is_categorical"]).tolist():
+        left_codes = fitted.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+        points = category_ranges(set_bits(~left_codes), lambda codes: codes - 1.0)
+        ranges[node] = points[points < _MISSING_BIN - 1]  # No code lies beyond those.
     # These trees record only a count of rows, whatever their weights. shap uses that count too.
-    return Tree(left, right, feature, threshold, missing_left, value, nodes["count"])
+    return Tree(left, right, feature, threshold, missing_left, value, nodes["count"], ranges)
 
 
-def _codes_first(estimator: Any, columns: TrackedColumns) -> tuple[Node, TrackedColumns]:
+def _codes_first(estimator: Any, columns: TrackedColumns) -> tuple[list[Node], TrackedColumns]:
     """What the trees read: each category as its code, or NaN if unseen, and then the numbers."""
+    if estimator.is_categorical_ is None:
+        read_numbers(columns, nan=True)
+        return [], columns
     categorical = np.flatnonzero(estimator.is_categorical_).tolist()
     numeric = np.flatnonzero(~estimator.is_categorical_).tolist()
     encoder = estimator._preprocessor.named_transformers_["encoder"]
@@ -186,40 +190,7 @@ def _codes_first(estimator: Any, columns: TrackedColumns) -> tuple[Node, Tracked
     numbers = [columns[at] for at in numeric]
     read_numbers(numbers, nan=True)
     codes = engine.chain(engine.columns(categorical), encode)
-    return engine.concat(codes, engine.columns(numeric)), [*coded, *numbers]
-
-
-def _on_bins(
-    estimator: Any, fitted: list[Any], columns: TrackedColumns
-) -> tuple[list[Tree], Floats, Bools]:
-    """Every split as the set of bins that go right. A category's bin is its code."""
-    nodes = np.concatenate([tree.nodes for tree in fitted])
-    inner, categorical = nodes["is_leaf"] == 0, nodes["is_categorical"] == 1
-    edges = np.full((len(columns), BINS - 1), np.inf)
-    right = np.zeros((len(nodes), BINS), bool)
-    for feature in range(len(columns)):
-        coded = feature < estimator.is_categorical_.sum()
-        splits = inner & (nodes["feature_idx"] == feature)
-        thresholds = nodes["num_threshold"][splits]
-        used = np.arange(BINS - 2) if coded else np.unique(thresholds[np.isfinite(thresholds)])
-        if len(used) > BINS - 2:
-            raise unsupported(estimator, "categories and a warm start on other data")
-        edges[feature, : len(used)] = used
-        right[splits] = np.arange(BINS) > np.searchsorted(used, thresholds)[:, None]
-    left_codes = [
-        tree.raw_left_cat_bitsets[tree.nodes["bitset_idx"][tree.nodes["is_categorical"] == 1]]
-        for tree in fitted
-    ]
-    left_bytes = np.concatenate(left_codes).astype("<u4").view(np.uint8)
-    right[categorical] = np.unpackbits(~left_bytes, axis=1, bitorder="little")
-    right[:, -1] = nodes["missing_go_to_left"] == 0
-
-    rows = np.split(np.arange(len(nodes)), np.cumsum([len(tree.nodes) for tree in fitted])[:-1])
-    trees = [
-        _histogram_tree(tree.nodes, columns)._replace(threshold=own.astype(np.float64))
-        for tree, own in zip(fitted, rows, strict=True)
-    ]
-    return trees, edges, right
+    return [engine.concat(codes, engine.columns(numeric))], [*coded, *numbers]
 
 
 HISTOGRAM_BOOSTING = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
