@@ -28,7 +28,7 @@ class RowSum(RegressorMixin, BaseEstimator):
         return rows.sum(axis=1).astype(np.float32).astype(np.float64)
 
 
-def compile_row_sum(model, context, compile):
+def compile_row_sum(model, context):
     read_numbers(context.columns, nan=False)
     return Predictor("row-sum", engine.affine(np.ones((model.n_features_in_, 1)), 0.0))
 

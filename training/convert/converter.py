@@ -34,9 +34,21 @@ _LAST_OF_TWO = engine.chain(engine.columns([1, 0]), ARGMAX, engine.scale(1.0, -1
 class ConvertContext:
     """What compiling a part of a model needs to know about the parts around it."""
 
+    converters: Sequence["Converter"]
     columns: TrackedColumns  # what the part reads
     classes: Array | None = None  # the labels that it must score, if more than its own
     list_members: bool = False  # true for the outermost ensemble, whose votes are served
+    used: dict[str, "Converter"] = field(default_factory=dict)  # so far, by any part of the model
+
+    def compile(self, model: Any) -> "Predictor":
+        """Compile a model, or a part of one, with its own library's converter."""
+        converter = converter_of(model, self.converters)
+        self.used[converter.library] = converter
+        return converter.compile(model, self).among(self.classes)
+
+    def inner(self, classes: Array | None = None) -> "ConvertContext":
+        """The context of a member that reads the same columns."""
+        return replace(self, classes=classes, list_members=False)
 
 
 @dataclass(frozen=True)
@@ -116,8 +128,6 @@ class Predictor:
 
 
 Compile = Callable[[Any, ConvertContext], Predictor]
-# An estimator that holds others gets a function that compiles them, whatever their library.
-CompileHolder = Callable[[Any, ConvertContext, Compile], Predictor]
 # `Converter.ask` for one model.
 Ask = Callable[[Any], tuple[Array | None, Floats | None]]
 
@@ -141,7 +151,7 @@ class Converter:
     """Whether an object is one of the library's models."""
     describe: Callable[[Any], ModelInterface]
     """A model's inputs and outputs. It raises an `InputError` if the model is not fitted."""
-    compile: CompileHolder
+    compile: Compile
     """A model as nodes. It raises an `UnsupportedError` if they could not answer exactly."""
     ask: Callable[[Any, Any], tuple[Array | None, Floats | None]]
     """The original's labels for a frame or an array, and its probabilities or values by row.
@@ -167,20 +177,6 @@ def converter_of(model: Any, converters: Sequence[Converter]) -> Converter:
     raise UnsupportedError(
         f"a {type(model).__name__} is not a model of {libraries}; give the fitted model itself"
     )
-
-
-def compile_model(
-    model: Any, context: ConvertContext, converters: Sequence[Converter]
-) -> tuple[Predictor, list[Converter]]:
-    """Compile each part of a model with its own library's converter, and list those used."""
-    used: dict[str, Converter] = {}
-
-    def compile_part(part: Any, context: ConvertContext) -> Predictor:
-        converter = converter_of(part, converters)
-        used[converter.library] = converter
-        return converter.compile(part, context, compile_part).among(context.classes)
-
-    return compile_part(model, context), list(used.values())
 
 
 def compiler_of(part: object, compilers: Mapping[type, _Compiler]) -> _Compiler:

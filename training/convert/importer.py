@@ -35,7 +35,6 @@ from .converter import (
     Converter,
     ModelInterface,
     Predictor,
-    compile_model,
     converter_of,
 )
 from .input_types import DTypes, types_as_fitted, types_in
@@ -223,16 +222,16 @@ def _compile(
     for source, dtype in zip(sources, dtypes or (), strict=False):
         source.dtype = dtype
     columns = [TrackedColumn(source, dtype=source.dtype) for source in sources]
-    context = ConvertContext(columns, list_members=True)
-    predictor, used = compile_model(estimator, context, CONVERTERS)
+    context = ConvertContext(CONVERTERS, columns, list_members=True)
+    predictor = context.compile(estimator)
     if any(source.hashed and source.codes for source in sources):
         # Parts that were compiled before a CatBoost model knew its categories by other codes.
-        predictor, used = compile_model(estimator, context, CONVERTERS)
+        predictor = context.compile(estimator)
     single = [s.dtype == np.float32 and s.unrounded and not s.is_text for s in sources]
     if chosen := np.flatnonzero(single).tolist():
         rounding = engine.function("positive", np.float32)
         predictor = predictor.after(on_columns(rounding, chosen, len(sources)))
-    return predictor, used, sources
+    return predictor, list(context.used.values()), sources
 
 
 def _with_profile(model: Model, matrix: Floats) -> Model:

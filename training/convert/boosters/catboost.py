@@ -24,7 +24,6 @@ from ....io.values import MISSING_MARKERS
 from ....schema.hashing import category_hash, signed
 from ..column_tracking import TrackedColumns, read_numbers, untracked
 from ..converter import (
-    Compile,
     ConvertContext,
     Converter,
     ModelInterface,
@@ -77,7 +76,7 @@ def _describe(model: Any) -> ModelInterface:
     return ModelInterface(names if named else None, len(names), classes, classes is not None)
 
 
-def _compile(model: Any, context: ConvertContext, _: Compile) -> Predictor:
+def _compile(model: Any, context: ConvertContext) -> Predictor:
     classes, loss = _describe(model).classes, _loss_of(model)
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise unsupported(model, "text or embedding features")

@@ -11,7 +11,6 @@ from ....arrays import Array, Floats
 from ....engine import Node, Tree
 from ....errors import UnsupportedError
 from ..converter import (
-    Compile,
     ConvertContext,
     Converter,
     ModelInterface,
@@ -80,7 +79,7 @@ def _describe(model: Any) -> ModelInterface:
     return ModelInterface(names if named else None, len(names), classes, classes is not None)
 
 
-def _compile(model: Any, context: ConvertContext, _: Compile) -> Predictor:
+def _compile(model: Any, context: ConvertContext) -> Predictor:
     booster = _booster_of(model)
     text = booster.model_to_string()  # Like `predict`, it stops at the best iteration.
     header, *blocks = _sections(text)

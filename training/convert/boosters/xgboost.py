@@ -16,7 +16,6 @@ from ....engine.ops.trees import before_rounding
 from ....errors import InputError, UnsupportedError
 from ..column_tracking import TrackedColumns
 from ..converter import (
-    Compile,
     ConvertContext,
     Converter,
     ModelInterface,
@@ -83,7 +82,7 @@ def _describe(model: Any) -> ModelInterface:
     return ModelInterface(names, width, classes, classes is not None and not labels_only)
 
 
-def _compile(model: Any, context: ConvertContext, _: Compile) -> Predictor:
+def _compile(model: Any, context: ConvertContext) -> Predictor:
     booster, classes = _booster_of(model), _describe(model).classes
     learner = json.loads(booster.save_raw("json"))["learner"]
     ensemble, objective = learner["gradient_booster"], learner["objective"]["name"]

@@ -13,7 +13,6 @@ from ..column_tracking import read_numbers, untracked
 from ..converter import (
     ARGMAX,
     Compile,
-    CompileHolder,
     Composition,
     ConvertContext,
     Predictor,
@@ -28,7 +27,7 @@ from ..converter import (
 )
 
 
-def _compile_bagging(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_bagging(estimator: Any, context: ConvertContext) -> Predictor:
     classes = getattr(estimator, "classes_", None)
     indices = None if classes is None else np.arange(len(classes))
     every = np.arange(len(context.columns))
@@ -37,13 +36,10 @@ def _compile_bagging(estimator: Any, context: ConvertContext, compile: Compile) 
         for one, features in zip(
             estimator.estimators_, estimator.estimators_features_, strict=True
         ):
-            if np.array_equal(features, every):
-                members.append(compile(one, ConvertContext(context.columns, indices)))
-            else:
-                columns = [context.columns[feature] for feature in features]
-                members.append(
-                    compile(one, ConvertContext(columns, indices)).after(engine.columns(features))
-                )
+            columns = [context.columns[feature] for feature in features]
+            chosen = None if np.array_equal(features, every) else engine.columns(features)
+            member = replace(context.inner(indices), columns=columns).compile(one)
+            members.append(member.after(chosen))
     rule = "mean" if classes is None else "sum" if members[0].probabilities else "vote"
     bag = _combined("bag", Composition(rule, numbered(members)), classes, context)
     decisions = [member.decision for member in members if member.decision]
@@ -55,9 +51,9 @@ def _compile_bagging(estimator: Any, context: ConvertContext, compile: Compile) 
     return replace(bag, decision=decision, params=params)
 
 
-def _compile_voting(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_voting(estimator: Any, context: ConvertContext) -> Predictor:
     classes = getattr(estimator, "classes_", None)
-    members = _named_members(estimator, context, compile)
+    members = _named_members(estimator, context)
     kept = [member != "drop" for _, member in estimator.estimators]
     weights = None if estimator.weights is None else np.asarray(estimator.weights, np.float64)[kept]
     if weights is not None and (weights.min() < 0 or not weights.sum()):
@@ -69,10 +65,10 @@ def _compile_voting(estimator: Any, context: ConvertContext, compile: Compile) -
     return _combined("voting", Composition(rule, members, weights), classes, context)
 
 
-def _compile_stacking(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_stacking(estimator: Any, context: ConvertContext) -> Predictor:
     if isinstance(getattr(estimator, "classes_", None), list):
         raise unsupported(estimator, "several targets")
-    members = _named_members(estimator, context, compile)
+    members = _named_members(estimator, context)
     methods = [method for method in estimator.stack_method_ if method is not None]
     outputs = [
         _stacked(estimator, member, method)
@@ -84,7 +80,7 @@ def _compile_stacking(estimator: Any, context: ConvertContext, compile: Compile)
         columns += context.columns
     classes = getattr(estimator, "classes_", None)
     with within("final_estimator"):
-        second = compile(estimator.final_estimator_, ConvertContext(columns))
+        second = replace(context.inner(), columns=columns).compile(estimator.final_estimator_)
     if classes is not None:
         members = {id: _as_classifier(member, classes) for id, member in members.items()}
     return replace(
@@ -96,12 +92,11 @@ def _compile_stacking(estimator: Any, context: ConvertContext, compile: Compile)
     )
 
 
-def _compile_adaboost(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_adaboost(estimator: Any, context: ConvertContext) -> Predictor:
     read_numbers(context.columns, nan=False, rounds=True)
     classes = getattr(estimator, "classes_", None)
     with within(f"{type(estimator).__name__}'s members"):
-        inner = ConvertContext(context.columns, classes)
-        members = [compile(one, inner) for one in estimator.estimators_]
+        members = [context.inner(classes).compile(one) for one in estimator.estimators_]
     weights = estimator.estimator_weights_[: len(members)]
     params = {"stages": len(members), **settings(estimator, "learning_rate", "loss")}
     if classes is None:
@@ -123,11 +118,11 @@ def _compile_adaboost(estimator: Any, context: ConvertContext, compile: Compile)
     return with_link(predictor, engine.scale(0.0, max(others, 2)), engine.link("softmax"))
 
 
-def _compile_one_vs_rest(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_one_vs_rest(estimator: Any, context: ConvertContext) -> Predictor:
     if estimator.multilabel_:
         raise unsupported(estimator, "several targets")
     with within(f"{type(estimator).__name__}'s estimator"):
-        members = [compile(one, ConvertContext(context.columns)) for one in estimator.estimators_]
+        members = [context.inner().compile(one) for one in estimator.estimators_]
     classes, first, second = estimator.classes_, members[0], engine.columns([1])
     by_margin = hasattr(estimator, "decision_function")
     if first.classes is None or (by_margin and not first.decision):
@@ -162,14 +157,12 @@ def _combined(
     return replace(combined, composition=composition if context.list_members else None)
 
 
-def _named_members(
-    estimator: Any, context: ConvertContext, compile: Compile
-) -> dict[str, Predictor]:
+def _named_members(estimator: Any, context: ConvertContext) -> dict[str, Predictor]:
     members = {}
     for name, one in estimator.named_estimators_.items():
         if one != "drop":
             with within(f"member {name!r}"):
-                members[name] = compile(one, ConvertContext(context.columns))
+                members[name] = context.inner().compile(one)
     return members
 
 
@@ -196,7 +189,7 @@ def _as_classifier(member: Predictor, classes: Array) -> Predictor:
     return replace(member, classes=classes, predict=engine.chain(member.predict, nearness, ARGMAX))
 
 
-COMPILERS: dict[type, CompileHolder] = {
+COMPILERS: dict[type, Compile] = {
     multiclass.OneVsRestClassifier: _compile_one_vs_rest,
     ensemble.AdaBoostClassifier: _compile_adaboost,
     ensemble.AdaBoostRegressor: _compile_adaboost,

@@ -24,13 +24,11 @@ from ...estimators.splines import Splines
 from ..column_tracking import finite_check, untracked
 from ..converter import (
     Compile,
-    CompileHolder,
     ConvertContext,
     Converter,
     ModelInterface,
     Predictor,
     by_probability,
-    compile_model,
     compiler_of,
     not_fitted,
 )
@@ -41,16 +39,13 @@ from .versions import refuse_outdated
 
 def compile_member(estimator: Any, id: str, *, classes: int, before: Node | None = None) -> Member:
     """Compile an estimator that was fitted on values, or on some of `classes` class indices."""
-    context = ConvertContext(
-        untracked(_width_of(estimator)), np.arange(classes) if classes else None
-    )
-    predictor, _ = compile_model(estimator, context, [SKLEARN])
-    return predictor.after(before).member(id)
+    columns, labels = untracked(_width_of(estimator)), np.arange(classes) if classes else None
+    return ConvertContext([SKLEARN], columns, labels).compile(estimator).after(before).member(id)
 
 
 def _describe(estimator: Any) -> ModelInterface:
     estimator = without_samplers(estimator)
-    compiler_of(estimator, _HOLDERS | _COMPILERS)  # Refuse an unknown class before inspecting it.
+    compiler_of(estimator, _COMPILERS)  # Refuse an unknown class before inspecting it.
     refuse_outdated(estimator)
     try:
         # A fixed threshold may wrap a fitted classifier without being fitted itself.
@@ -66,13 +61,10 @@ def _describe(estimator: Any) -> ModelInterface:
     )
 
 
-def _compile(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile(estimator: Any, context: ConvertContext) -> Predictor:
     estimator = without_samplers(estimator)
     refuse_outdated(estimator)
-    if isinstance(estimator, tuple(_HOLDERS)):
-        predictor = compiler_of(estimator, _HOLDERS)(estimator, context, compile)
-    else:
-        predictor = compiler_of(estimator, _COMPILERS)(estimator, context)
+    predictor = compiler_of(estimator, _COMPILERS)(estimator, context)
     if type(estimator) in _TAKE_ANY_VALUE or all(c.undefined_for is None for c in context.columns):
         return predictor
     nan = get_tags(estimator).input_tags.allow_nan and not hasattr(estimator, "_old_refuses_nan")
@@ -117,16 +109,15 @@ def _width_of(estimator: Any) -> int:
     return int(getattr(_first_step(estimator), "n_features_in_", 0))
 
 
+_HOLDERS = wrappers.COMPILERS | ensembles.COMPILERS  # the estimators that hold others
 _COMPILERS: dict[type, Compile] = {
+    **_HOLDERS,
     **trees.COMPILERS,
     **svm.COMPILERS,
     **dict.fromkeys((Blend, Discriminant, GaussianProcess, Network, Splines), _compile_own),
     **linear.COMPILERS,
     **knn.COMPILERS,
 }
-
-# The estimators that hold others.
-_HOLDERS: dict[type, CompileHolder] = {**wrappers.COMPILERS, **ensembles.COMPILERS}
 
 # The estimators that do not themselves refuse an infinite input.
 _TAKE_ANY_VALUE = {*_HOLDERS, *trees.HISTOGRAM_BOOSTING} - {AdaBoostClassifier, AdaBoostRegressor}

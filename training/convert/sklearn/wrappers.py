@@ -13,7 +13,6 @@ from ..converter import (
     ARGMAX,
     BOTH_SIDES,
     Compile,
-    CompileHolder,
     Composition,
     ConvertContext,
     Predictor,
@@ -33,29 +32,25 @@ _WITH_COMPLEMENT = engine.affine(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))
 _LOG_FLOOR = 1e-12  # what scikit-learn adds to a probability before it takes the logarithm
 
 
-def _compile_pipeline(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_pipeline(estimator: Any, context: ConvertContext) -> Predictor:
     *steps, (name, last) = estimator.steps
     if last in (None, "passthrough"):
         raise unsupported(estimator, "no estimator as its last step")
     before, columns = compile_steps(steps, context.columns)
     with within(f"step {name!r}"):
-        return compile(last, replace(context, columns=columns)).after(before)
+        return replace(context, columns=columns).compile(last).after(before)
 
 
-def _compile_search(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_search(estimator: Any, context: ConvertContext) -> Predictor:
     if not hasattr(estimator, "best_estimator_"):
         raise unsupported(estimator, "refit=False, which keeps no fitted model,")
-    return compile(estimator.best_estimator_, context)
+    return context.compile(estimator.best_estimator_)
 
 
-def _compile_frozen(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
-    return compile(estimator.estimator, context)
-
-
-def _compile_threshold(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_threshold(estimator: Any, context: ConvertContext) -> Predictor:
     """The positive class wins where its score reaches the threshold. The scores stay the same."""
     fitted = getattr(estimator, "estimator_", estimator.estimator)
-    inner, method = compile(fitted, replace(context, classes=None)), estimator.response_method
+    inner, method = replace(context, classes=None).compile(fitted), estimator.response_method
     if len(estimator.classes_) != 2:
         raise unsupported(estimator, "more than two classes")
     by_share = method != "decision_function" and hasattr(fitted, "predict_proba")
@@ -77,13 +72,11 @@ def _compile_threshold(estimator: Any, context: ConvertContext, compile: Compile
     return replace(inner, predict=predict, params=params, composition=composition)
 
 
-def _compile_transformed_target(
-    estimator: Any, context: ConvertContext, compile: Compile
-) -> Predictor:
+def _compile_transformed_target(estimator: Any, context: ConvertContext) -> Predictor:
     with within("the target's transformer"):
         inverse = compiler_of(estimator.transformer_, _TARGET_INVERSES)(estimator.transformer_)
     with within("regressor"):
-        inner = compile(estimator.regressor_, ConvertContext(context.columns))
+        inner = context.inner().compile(estimator.regressor_)
     return replace(inner, predict=engine.chain(inner.predict, *inverse))
 
 
@@ -99,14 +92,14 @@ def _inverse_function(transformer: Any) -> list[Node]:
     raise unsupported(transformer, f"inverse_func={name} (only numpy's exp and expm1)")
 
 
-def _compile_calibrated(estimator: Any, context: ConvertContext, compile: Compile) -> Predictor:
+def _compile_calibrated(estimator: Any, context: ConvertContext) -> Predictor:
     """The mean of classifiers, each followed by its own calibration."""
     classes, members = estimator.classes_, []
     for fitted in estimator.calibrated_classifiers_:
         if len(fitted.estimator.classes_) != len(classes):
             raise unsupported(estimator, "a fold that lacks a class")
         with within(f"{type(estimator).__name__}'s estimator"):
-            inner = compile(fitted.estimator, ConvertContext(context.columns))
+            inner = context.inner().compile(fitted.estimator)
         if hasattr(fitted.estimator, "decision_function") and not inner.decision:
             raise unsupported(estimator, f"the decision values of this {inner.kind}")
         by_margin = hasattr(fitted.estimator, "decision_function")
@@ -154,7 +147,7 @@ def _isotonic(calibrator: Any, column: int) -> Node:
     )
 
 
-COMPILERS: dict[type, CompileHolder] = {
+COMPILERS: dict[type, Compile] = {
     pipeline.Pipeline: _compile_pipeline,
     model_selection.GridSearchCV: _compile_search,
     model_selection.RandomizedSearchCV: _compile_search,
@@ -162,7 +155,7 @@ COMPILERS: dict[type, CompileHolder] = {
     model_selection.HalvingRandomSearchCV: _compile_search,
     model_selection.FixedThresholdClassifier: _compile_threshold,
     model_selection.TunedThresholdClassifierCV: _compile_threshold,
-    frozen.FrozenEstimator: _compile_frozen,
+    frozen.FrozenEstimator: lambda estimator, context: context.compile(estimator.estimator),
     compose.TransformedTargetRegressor: _compile_transformed_target,
     calibration.CalibratedClassifierCV: _compile_calibrated,
 }
