@@ -157,6 +157,15 @@ def test_a_binned_split_sends_right_the_bins_of_its_set(random):
     assert np.array_equal(found, read(tree, matrix, goes_right))
 
 
+@pytest.mark.parametrize("wrong", [-1, 1e6, np.nan])
+def test_a_binned_split_that_names_no_stored_set_is_refused(wrong):
+    tree = Tree([1, -1, -1], [2, -1, -1], [0] * 3, [wrong, 0, 0], [1] * 3, [0, 0, 1.0])
+    bins = {"edges": np.full((1, BINS - 1), np.inf), "sets": np.zeros((1, BINS // 8), np.uint8)}
+    node = engine.Node("binned", arrays=engine.trees([tree], float32=False).arrays | bins)
+    with pytest.raises(ArtifactError, match="a set is out of range"):
+        engine.run(node, np.zeros((1, 1)))
+
+
 def on_categories(codes, float32=False):
     starts = np.unique(np.array(codes, float))
     ranges = {0: np.nextafter(np.setxor1d(starts, starts + 1), -np.inf)}

@@ -17,7 +17,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from zoo import assert_close, fit, one_thread  # noqa: F401
 
-from asamblea import ArtifactError, engine, rules
+from asamblea import engine, rules
 from asamblea.ensemble import Ensemble, PredictOptions
 from asamblea.training.convert.sklearn.estimators import compile_member
 from asamblea.training.convert.sklearn.linear import REGRESSORS as LINEAR_REGRESSORS
@@ -209,16 +209,6 @@ def test_equal_distances_go_to_the_earlier_training_row_in_any_batch(seed, k, p)
     expected = targets[distances.argsort(axis=1, kind="stable")[:, :k]].mean(axis=1)
     for size in (1, 7, len(rows)):
         assert_close(answers(estimator, rows[:size])[0], expected[:size], estimator)
-
-
-@pytest.mark.parametrize("wrong", [-1, 1e6, np.nan])
-def test_a_split_on_categories_that_names_no_stored_set_is_refused(wrong):
-    rows, targets = zoo.numbers(0, 0)
-    estimator = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=[0])
-    before, trees = compile_member(estimator.fit(rows > 0, targets), "m", classes=0).vote.children
-    trees.arrays["threshold"][0] = wrong
-    with pytest.raises(ArtifactError, match="a set is out of range"):
-        engine.run(engine.chain(before, trees), rows)
 
 
 def test_a_forest_larger_than_the_cache_answers_many_rows_as_scikit_learn():
