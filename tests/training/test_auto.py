@@ -125,6 +125,18 @@ def test_effects_that_multiply_are_learned_as_such_and_negative_targets_still_re
     assert again.predict(NEW).min() < 0
 
 
+@pytest.mark.parametrize(("log_link", "metric"), [(True, None), (False, "poisson_deviance")])
+def test_one_huge_target_does_not_send_boosting_on_logarithms_past_it(log_link, metric):
+    matrix = noise(4000)
+    prices = 100 * np.exp(matrix[:, 0] / 2)
+    prices[5] = 3e6
+    params = {"max_iter": 20, "learning_rate": 0.2, "min_samples_leaf": 10, "max_leaf_nodes": 6}
+    recipe = {"members": [{"kind": "boosting", "log_link": log_link, "params": params}]}
+    predicted = train(table_of(matrix, prices), "y", recipe=recipe, metric=metric).predict(matrix)
+    assert predicted.max() < prices.max()
+    assert np.median(np.abs(predicted / prices - 1)) < 0.5
+
+
 def test_hundreds_of_classes_get_at_least_a_discriminant_analysis():
     labels, centres = np.arange(2400) % 300, 2 * noise(300, 8)
     known, new = (centres[labels] + noise(2400, 8, seed=seed) for seed in (1, 2))

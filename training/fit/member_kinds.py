@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
+from sklearn._loss.loss import HalfPoissonLoss
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -90,9 +91,22 @@ def _fit_boosting(model: _Estimator, matrix: Array, targets: Array, weights: Flo
         del model._predictors[1 + int(model.validation_score_[1:].argmax()) :]
 
 
+class _DampedPoissonLoss(HalfPoissonLoss):  # type: ignore[misc]
+    """Poisson's loss, with steps of at most 2 in the logarithm, and the same optimum.
+
+    Newton's step is target / prediction - 1, so one huge target sends its leaf to infinity.
+    Taking the curvature as the mean of the two, rather than as the prediction, bounds it.
+    """
+
+    def gradient_hessian(self, *given: Any, **named: Any) -> tuple[Array, Array]:
+        gradient, hessian = super().gradient_hessian(*given, **named)
+        hessian -= gradient / 2
+        return gradient, hessian
+
+
 def _set_boosting_loss(model: _Estimator, objective: Objective) -> bool:
     if objective.is_poisson:
-        model.set_params(loss="poisson")
+        model.set_params(loss=_DampedPoissonLoss())
     # Under a quantile loss scikit-learn refits each leaf, and that would break a constraint.
     elif model.monotonic_cst is None:
         model.set_params(loss="quantile", quantile=objective.level)
