@@ -27,7 +27,7 @@ EXAMPLE_TARGETS = {"example:digits": "digit", "example:diabetes": "progression"}
 BLOCK_BYTES = 4 << 20
 LARGEST_WHOLE = 2_000_000_000  # cells are found by 32-bit offsets
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _STDIN = "standard input"
 _JSON = (".json", ".jsonl", ".ndjson")
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -114,10 +114,10 @@ def _read_example(source: str) -> Table:
 def _read_file(
     file: Any, origin: str, options: FileOptions, block_bytes: int, needed: Sequence[str]
 ) -> Iterator[Table]:
-    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
     size = 0 if origin == _STDIN else os.fstat(file.fileno()).st_size  # a pipe has none
     head = stream.peek(32)[:32]
-    if head.startswith(_WORKBOOKS):
+    if head.startswith(WORKBOOKS):
         from .excel import read_workbook
 
         yield read_workbook(stream.read(), origin, options)
@@ -126,7 +126,7 @@ def _read_file(
             f"{origin} is not a workbook, so it has no sheets",
             remedy="--sheet is for Excel workbooks",
         )
-    elif head.startswith(_PARQUET) and _BINARY.search(head):  # or else PAR1 is a column's name
+    elif head.startswith(PARQUET) and _BINARY.search(head):  # or else PAR1 is a column's name
         from .parquet import read_parquet
 
         on_disk = size and stream is file and Path(file.name).is_file()

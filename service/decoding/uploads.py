@@ -21,14 +21,14 @@ from typing import Any
 import orjson
 
 from ...errors import InputError, TooLargeError
-from ...io.files import read_table
+from ...io.files import GZIP, PARQUET, WORKBOOKS, read_table
 from ...io.table import Table
 from ...io.values import plain
 from ...parallel import checkpoint
 from ...schema.parsing import spell
+from ..request import inflate
 
 _SHORT_BYTES = 1 << 16
-_PACKED = (b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # gzip, Parquet and workbooks
 # The child gets this much memory for its libraries, and this much for each byte of a full body.
 _BASE_MEMORY, _MEMORY_A_BYTE = 512 << 20, 16
 _STARTING_SECONDS = 5
@@ -49,10 +49,12 @@ def read_upload(
 
     `name` has no folder, and `options` are the fields of `FileOptions`.
     """
+    if data.startswith(GZIP):  # unchecked, a megabyte of it would fill the child's whole memory
+        inflate(data, limits.characters)
     with TemporaryDirectory(prefix="asamblea-upload-") as folder:
         path = Path(folder, name)
         path.write_bytes(data)
-        if len(data) <= _SHORT_BYTES and not data.startswith(_PACKED):
+        if len(data) <= _SHORT_BYTES and not data.startswith((GZIP, PARQUET, *WORKBOOKS)):
             return _read(path, options, limits)
         return _read_in_child(path, options, limits)
 

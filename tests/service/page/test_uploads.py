@@ -79,8 +79,10 @@ def test_a_server_without_a_formats_library_says_what_to_do(slim):
 
 def test_a_short_file_that_unpacks_past_a_limit_is_refused(slim, server):
     long = gzip.compress(ROWS.assign(note="x" * 10_000).to_csv(index=False).encode())
-    assert "over 100,000 characters" in refusal(upload(slim, "long.csv.gz", long), 413)
-    many = gzip.compress(b"months\n" + b"1\n" * 60_000)
+    assert "over 100,000 bytes" in refusal(upload(slim, "long.csv.gz", long), 413)
+    spelled = b'{"a":1e15}\n' * 8_000
+    assert "over 100,000 characters" in refusal(upload(slim, "long.jsonl", spelled), 413)
+    many = gzip.compress(b"months,a,b\n" + b"1,,\n" * 20_000)
     assert "over 50,000 cells" in refusal(upload(slim, "many.csv.gz", many), 413)
     assert "memory" in refusal(upload(server, "stray.xlsx", stray_cell()), 413)
     assert answer(upload(server, "rows.csv", CSV))
