@@ -10,9 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ..errors import InputError, describe_invalid
 from ..evaluation.metrics import METRICS
 from ..io.table import DateOrder, Table, match_names
+from ..schema.schema import Task
 from .recipe import MAX_MEMBERS, RuleName
 
-Task = Literal["classification", "regression"]
 _Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 
 

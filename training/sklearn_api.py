@@ -15,7 +15,7 @@ from ..arrays import Array, Floats
 from ..errors import InputError
 from ..io.dataframes import as_cells, frame_table
 from ..io.table import Table, match_names
-from .options import Task
+from ..schema.schema import Task
 from .recipe import RuleName
 from .trainer import train
 

@@ -14,6 +14,7 @@ from ..io.files import read_table
 from ..io.header_footer import check_has_header
 from ..io.table import DateOrder, Table, match_names
 from ..model import Model
+from ..schema.schema import Task
 from .auto.search import search
 from .calibration.intervals import calibrate
 from .data.prepare import prepare, read_test_set
@@ -23,7 +24,7 @@ from .fit.cross_validation import fit_and_score
 from .fit.parallel import local_processes, working
 from .fit.pruning import prune
 from .objectives import check_same_positive, with_constraints, with_objective
-from .options import Task, TrainOptions, parse_options, still_valid
+from .options import TrainOptions, parse_options, still_valid
 from .recipe import Recipe, RuleName, adjust, check_task, for_classes, load_recipe, parse_recipe
 
 _LIBRARIES = ("asamblea", "numpy", "scikit-learn")
