@@ -18,10 +18,16 @@ def findings(history: History) -> list[str]:
     if drift.rows < FEWEST_ROWS:
         lines = [f"{name}: it takes {FEWEST_ROWS} rows to judge drift, not {drift.rows}."]
     lines += [f"{one.name} (distance {one.distance:.2f}): {one.change}." for one in changes]
-    if alarms := [period for period in history.periods if period.drift.alarm]:
-        count = plural(len(history.periods), "period")
+    judged = [period for period in history.periods if period.drift.rows >= FEWEST_ROWS]
+    if drift.rows >= FEWEST_ROWS and (short := len(history.periods) - len(judged)):
+        lines.append(
+            f"Drift is not judged in {short:,} of {plural(len(history.periods), 'period')}, as it "
+            f"takes {FEWEST_ROWS} rows. A longer --period holds more."
+        )
+    if alarms := [period for period in judged if period.drift.alarm]:
+        count = plural(len(judged), "period")
         lines.append(f"Drift shows in {len(alarms):,} of {count}, first in {alarms[0].start}.")
-        if not drift.alarm and 2 * len(alarms) > len(history.periods):
+        if not drift.alarm and 2 * len(alarms) > len(judged):
             lines.append(
                 "As the whole has not drifted, that may be a season or another cycle: each period "
                 "is compared with all of training, not with its like."
@@ -63,10 +69,11 @@ def period_table(history: History) -> list[list[str]]:
     def line(period: Period) -> list[str]:
         drift, logged = period.drift, period.logged if replayed else None
         names = drift.drifted[:_MOST_NAMED] + ["..."] * (len(drift.drifted) > _MOST_NAMED)
+        no_drift = "none" if drift.rows >= FEWEST_ROWS else "too few rows"
         return [
             period.start,
             f"{drift.rows:,}",
-            ", ".join(names + ["the output"] * drift.output.drifted) or "none",
+            ", ".join(names + ["the output"] * drift.output.drifted) or no_drift,
             figure(period.expected),
             f"{period.labelled:,}" if period.labelled else "-",
             figure(period.real.value if period.real else None),

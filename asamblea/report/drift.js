@@ -4,10 +4,14 @@
 const MOST_DRIFT_FEATURES = 20;
 const MOST_PERIOD_TICKS = 8;
 
+/** The largest change is left empty where the rows are too few to judge. */
+function isJudged(drift) {
+  return Boolean(drift.output.change);
+}
+
 /** One comparison with the training rows: the body of /drift, or a part of a history. */
 function driftCard(drift) {
-  // The largest change is left empty where the rows are too few to judge.
-  if (!drift.output.change) {
+  if (!isJudged(drift)) {
     const reason = `With ${plural(drift.rows, "row")}, a change cannot be told from chance.`;
     return card("Too few rows to judge drift", reason);
   }
@@ -49,7 +53,7 @@ function periodAxis(periods) {
 
 /** `periods` are {start, drift}, and `whole` is the drift of them all, which orders the features. */
 function driftByPeriodCard(whole, periods) {
-  if (periods.length < 2) return null;
+  if (periods.length < 2 || !periods.some(({ drift }) => isJudged(drift))) return null;
   const names = whole.features.slice(0, MOST_DRIFT_FEATURES).map(({ name }) => name);
   const rows = [
     periods.map(({ drift }) => drift.output),

@@ -63,6 +63,15 @@ def test_each_period_has_the_drift_and_score_that_python_gives(folder, name):
     assert "1 of 2 periods" in monitor(folder, name, table, "--time", "day", "--period", "week")
 
 
+def test_a_period_too_short_to_judge_is_not_said_to_be_without_drift(folder):
+    table = visits(90, 1).with_columns(pl.col("dose") + 5)[:70]
+    output = monitor(folder, "result", table, "--time", "day")
+    [short] = [line for line in output.splitlines() if line.startswith("  2024-01-08")]
+    assert "too few rows" in short
+    assert "Drift is not judged in 1 of 3 periods" in output
+    assert "Drift shows in 2 of 2 periods" in output
+
+
 def test_the_expected_score_follows_the_real_one_to_harder_rows(folder):
     table = visits(9000, 1)
     usual, hard = (
