@@ -284,7 +284,11 @@ class Schema(Frozen):
     def used_cells(self, rows: Any) -> list[Cells]:
         """The cells of each column that the model uses, as the caller gave them."""
         table = self._layout.table(rows, 1)
-        return [table.columns[at] for at in self._layout.positions(table).tolist()]
+        return [table.columns[at] for at in self.positions(table)]
+
+    def positions(self, table: Table) -> list[int]:
+        """Where each column that the model uses is in a table, however the header spells it."""
+        return list(map(int, self._layout.positions(table)))
 
     def example(self) -> dict[str, Label]:
         """A valid record, made from summaries of the columns that the model uses."""

@@ -70,8 +70,12 @@ def install(router: Router, store: Store, settings: Settings) -> None:
 
     def predict_file(request: Request) -> ScoringTask:
         given, table, cells = read_file(request)
-        own = {"columns": table.names, "cells": orjson.Fragment(cells)}
-        task = _prediction_task(given, table, lambda _: own)
+
+        def own(result: Result) -> dict[str, Any]:
+            positions = result.model.schema.positions(table)
+            return {"columns": table.names, "cells": orjson.Fragment(cells), "positions": positions}
+
+        task = _prediction_task(given, table, own)
         task.values = lambda model: len(table.names) + len(model.schema.types)
         return _with_page_steps(task)
 

@@ -6,6 +6,14 @@ import { usedFeatures } from "./features.js";
 
 const PAGE_ROWS = 10;
 const NATURAL_ORDER = new Intl.Collator("en", { numeric: true });
+const COMMA_THOUSANDS = /^[-+]?[0-9]{1,3}(,[0-9]{3})*(\.[0-9]+)?$/;
+const DECIMAL_COMMA = /^[-+]?([0-9]+|[0-9]{1,3}(\.[0-9]{3})+)(,[0-9]+)?$/;
+// The ways to read a column as numbers. The first that takes every cell gives its order.
+const NUMBER_READERS = [
+  Number,
+  (text) => (COMMA_THOUSANDS.test(text) ? Number(text.replaceAll(",", "")) : NaN),
+  (text) => (DECIMAL_COMMA.test(text) ? Number(text.replaceAll(".", "").replace(",", ".")) : NaN),
+];
 
 /** A card for the body of /ui/predict-file. Choosing a row calls `open(row)`. */
 export function rowsCard(model, answer, fileName, open) {
@@ -108,10 +116,10 @@ function answerColumns(model, answer) {
 }
 
 /** Numbers and dates that the model uses are sorted as the server read them. */
-function ownColumns(model, { columns, cells, readings }) {
+function ownColumns(model, { columns, cells, positions, readings }) {
   const features = usedFeatures(model);
   return columns.map((title, at) => {
-    const used = features.findIndex(({ name }) => name === title);
+    const used = positions.indexOf(at);
     const kind = features[used]?.kind;
     const keys = kind === "number" || kind === "date" ? readings[used] : cells[at];
     const style = kind === "number" ? ".figure" : "";
@@ -123,8 +131,7 @@ function ownColumns(model, { columns, cells, readings }) {
 function sorted(rows, keys, sign) {
   const isEmpty = (row) => keys[row] == null || keys[row] === "";
   const filled = rows.filter((row) => !isEmpty(row));
-  const compare = filled.some((row) => Number.isNaN(Number(keys[row])))
-    ? NATURAL_ORDER.compare
-    : (a, b) => a - b;
+  const read = NUMBER_READERS.find((reader) => filled.every((row) => !isNaN(reader(keys[row]))));
+  const compare = read ? (a, b) => read(a) - read(b) : NATURAL_ORDER.compare;
   return filled.sort((a, b) => sign * compare(keys[a], keys[b])).concat(rows.filter(isEmpty));
 }

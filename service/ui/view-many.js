@@ -58,25 +58,20 @@ function openRow(asked, whole, fileName, row) {
   });
 }
 
-function cellsCard(model, { columns, cells, readings }, row, warnings) {
+function cellsCard(model, { columns, cells, positions, readings }, row, warnings) {
   const features = usedFeatures(model);
   const entries = columns.map((name, at) => {
-    const [text, used] = [cells[at][row], features.findIndex((one) => one.name === name)];
+    const [text, used] = [cells[at][row], positions.indexOf(at)];
     const reading = used >= 0 && readingNote(features[used], text, readings[used][row]);
+    const warning = warnings.get(features[used]?.name);
     const notes = [
       reading && element("span", reading),
-      warnings.has(name) && element("span.warning", warnings.get(name)),
+      warning && element("span.warning", warning),
     ];
     const value = element("dd", text || "–", element("p.field-note", notes.filter(Boolean)));
     return element("div", element("dt", name), value);
   });
-  const elsewhere = [...warnings].filter(([name]) => !columns.includes(name));
-  return card(
-    `Row ${row + 1}`,
-    null,
-    element("dl.cells", entries),
-    notices(elsewhere.map(([name, warning]) => `${name}: ${warning}`)),
-  );
+  return card(`Row ${row + 1}`, null, element("dl.cells", entries));
 }
 
 pasted.value = recall("pasted") ?? "";

@@ -183,3 +183,24 @@ def test_the_held_out_score_is_that_of_the_chosen_rule(open_page, server):
             expect(page.locator("#evaluation .headline").first).to_have_text(f"{scores[rule]} RMSE")
             expect(page.locator("#evaluation .status")).to_contain_text(f"rule {rule}")
             expect(page.locator("#evaluation dt", has_text="RMSE").first).to_be_visible()
+
+
+def test_columns_sort_by_value_however_the_file_spells_its_header_and_numbers(open_page):
+    lines = [
+        "HEAT;Height;pressure;cost",
+        "-1,5;90000,5;1013,25;1,200",
+        "-3,25;100,25;1013,3;950",
+        "2,5;100,3;1013,125;10,300.5",
+    ]
+    with open_page("/ui#presión/many") as page:
+        page.locator("#pasted").fill("\n".join(lines))
+        page.get_by_role("button", name="Predict rows").click()
+        height = page.locator("#many-result .cells > div", has_text="Height")
+        expect(height).to_contain_text("Far outside the usual range")
+        for title, ascending in {
+            "HEAT": ["-3,25", "-1,5", "2,5"],
+            "pressure": ["1013,125", "1013,25", "1013,3"],
+            "cost": ["950", "1,200", "10,300.5"],
+        }.items():
+            page.get_by_role("button", name=title).click()
+            expect(column(page, title)).to_have_text(ascending)
