@@ -73,7 +73,7 @@ def compile_report(
                 ensemble, held_out = calibrate(ensemble, data, held_out, seed)
             forward = judge(held_out, ensemble, later.method, data.groups)
             cautions.append(_forward_caution(forward))
-            notes.append("The rows are dated: to predict later dates, train with --time.")
+            notes.append("For a model that is to predict later dates, train with --time.")
 
     names, rule = data.names, trained.ensemble.rule()
     importance = measure_importance(data, trained.importance_samples, rule, seed, options.metric)
@@ -135,7 +135,7 @@ def _row_notes(trained: Trained, data: TrainingSet, prepared: PreparedTable) -> 
     if capped := [cap for cap in caps if cap and cap < len(data)]:
         notes.append(
             f"To stay quick, some members are fitted on a sample of {min(capped):,} rows; "
-            "max_rows in a recipe file changes that."
+            "a recipe file's max_rows sets that, or for auto the time limit."
         )
     return notes
 
