@@ -134,8 +134,10 @@ class _NumberBins(Bins):
         below, above = gains.cumsum()[:-1], gains[::-1].cumsum()[::-1][1:]
         low, high = int(below.argmax()), int(above.argmax())
         bound = "at most" if low else "below"
+        if self._is_count and gains[0] > 0:
+            bound = f"a fraction, or {bound}"
         return [
-            (f"{'a fraction, or ' * self._is_count}{bound} {self._names[low]}", slice(low + 1)),
+            (f"{bound} {self._names[low]}", slice(low + 1)),
             (f"above {self._names[high]}", slice(high + 1, -1)),
         ]
 
@@ -277,7 +279,7 @@ class DriftReference:
 def _feature_bins(kind: ColumnType, found: Distribution, rows: int) -> Bins:
     name = kind.column.name
     if isinstance(kind, CategoryType) and found.shares:
-        return _CategoryBins(name, found, rows, kind.labels())
+        return _CategoryBins(name, found, rows, kind.column.words or kind.labels())
     if (is_hashed := kind.column.kind == "hashed") or kind.column.kind == "number":
         return _number_bins(name, found, rows, _HashBins if is_hashed else _NumberBins)
     return Bins(name, [1 - found.missing, found.missing], rows)

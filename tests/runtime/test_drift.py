@@ -61,6 +61,18 @@ def test_a_change_is_named_with_the_most_important_feature_first(model, change, 
     assert words in drift.features[0].change
 
 
+def test_a_change_is_told_in_the_tables_own_words():
+    def members(seed, share, visits):
+        random = np.random.default_rng(seed)
+        paid = random.choice(["Yes", "No"], 600, p=[share, 1 - share])
+        return {"paid": paid, "visits": random.integers(visits, size=600), "y": random.random(600)}
+
+    model = train(members(0, 0.2, 10), "y", recipe="bagged-trees", members=10)
+    changes = {each.name: each.change for each in model.drift(members(1, 0.8, 4)).features}
+    assert changes["paid"].startswith(("'Yes'", "'No'"))
+    assert "3.5" in changes["visits"] and "fraction" not in changes["visits"]
+
+
 def test_the_output_drifts_only_with_a_feature_that_matters(model):
     rows = loans(1000, 99)
     assert model.drift(rows | {"income": rows["income"] / 1000}).output.drifted
