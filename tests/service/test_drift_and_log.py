@@ -341,5 +341,5 @@ def test_from_an_alert_through_late_labels_and_a_replay_to_a_promotion(artifacts
 
     with chromium() as browser, visit(browser, page.as_uri()) as shown:
         wait_for_charts(shown)
-        assert shown.locator(".chart").count() == 3
+        assert shown.locator(".chart").count() == 2  # the score, and each column's distance
         assert "better than those answers" in shown.inner_text("main")
