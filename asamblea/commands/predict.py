@@ -62,8 +62,10 @@ def command(**given: Any) -> None:
 @artifacts_option
 def explain(**given: Any) -> None:
     """Say what each column contributes to each row's answer. A DATA of - is standard input."""
+    from ..arrays import keep_freed_buffers
     from ..explain.explanation import ExplainOptions
 
+    keep_freed_buffers()  # A sampled explanation makes and frees large arrays for every row.
     _score("explanations", ExplainOptions, **given)
 
 

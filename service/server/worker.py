@@ -1,9 +1,7 @@
 """One worker: the application under uvicorn, from loading the models to the last response."""
 
 import asyncio
-import ctypes
 import os
-import platform
 import resource
 import signal
 import socket
@@ -16,16 +14,13 @@ from types import FrameType
 
 import uvicorn
 
+from ...arrays import keep_freed_buffers
 from ...errors import AsambleaError
 from .. import logs
 from ..app import create_app
-from ..settings import MIB, Settings
+from ..settings import Settings
 from ..totals import Sample
 from .http_protocol import GuardedProtocol, ShortcutProtocol
-
-# From malloc.h.
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
 
 _SPARE_FILES = 128
 
@@ -43,7 +38,7 @@ def work(settings: Settings, listener: socket.socket, pipe: Pipe, inherited: lis
         signal.signal(number, signal.SIG_DFL)  # until uvicorn takes them, they end the worker
     for end in inherited:
         end.close()  # or this pipe would stay open after the supervisor's death
-    _keep_freed_buffers()
+    keep_freed_buffers()
     _allow_connections()
     with logs.writing():
         try:
@@ -59,14 +54,6 @@ def _allow_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     if (files := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) != resource.RLIM_INFINITY:
         GuardedProtocol.most_connections = max(files - _SPARE_FILES, files // 2)
-
-
-def _keep_freed_buffers() -> None:
-    """Make glibc keep freed buffers. Otherwise each large request faults their pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 32 * MIB)
-        mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
 
 
 class _Server(uvicorn.Server):
