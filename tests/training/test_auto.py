@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from asamblea import InputWarning
 from asamblea.errors import InputError
 from asamblea.training import train
-from asamblea.training.auto import budget, search
+from asamblea.training.auto import budget, candidates, search
 from asamblea.training.auto.cross_fit import Folds
 from asamblea.training.recipe import MemberSpec
 
@@ -82,6 +82,15 @@ def test_a_search_with_no_time_still_boosts_on_every_row_and_says_so():
         theirs = peer.fit(matrix, curve(matrix)).predict(NEW)
     assert np.std(model.predict(NEW) - curve(NEW)) < np.std(theirs - curve(NEW))
     assert digests(train(table, like=model)) == digests(model)
+
+
+def test_a_huge_table_keeps_the_whole_reach_of_its_first_boosted_model():
+    rows = 10_000_000
+    spec = first = candidates.rounds(rows, 0)[0][0].spec
+    while less := candidates.lighter(spec, rows, 0):
+        spec = less
+    reach, full = (s.params["max_iter"] * s.params["learning_rate"] for s in (spec, first))
+    assert spec.max_rows is None and reach == pytest.approx(full, rel=0.01)
 
 
 def test_a_slow_start_does_not_use_up_the_search(monkeypatch, regressor):

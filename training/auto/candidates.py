@@ -15,6 +15,8 @@ _FOREST_ROWS, _FOREST_CELLS = 30_000, 400_000
 # With more classes, the trees that fit in memory have too few rows or steps to be of use.
 _MOST_TREE_CLASSES = 100
 _LARGE_TABLE = 10_000
+# On more rows than this, the fewest steps would give a worse model than a part of the table does.
+_HUGE_TABLE = 2_000_000
 _SHRINK, _HIGHEST_RATE = 0.7, 0.2
 _FEWEST_STEPS, _FEWEST_EPOCHS, _FEWEST_ROWS = 100, 6, 300
 
@@ -136,6 +138,8 @@ def lighter(spec: MemberSpec, rows: int, classes: int) -> MemberSpec | None:
     if spec.kind == "boosting":
         steps, rate = settings["max_iter"], settings["learning_rate"]
         fewest = max(_FEWEST_STEPS // 4, _FEWEST_STEPS * 2 // max(classes, 2))
+        if rows > _HUGE_TABLE:
+            fewest *= 2
         if steps <= fewest:
             return None
         fewer = max(fewest, int(steps * _SHRINK))
