@@ -1,6 +1,7 @@
 """The models in memory: every live version, and a few pinned ones. One thread does all loading."""
 
 import asyncio
+import gc
 import logging
 import mmap
 import tempfile
@@ -188,6 +189,7 @@ class Store:
             model.warm()
             _ = model.ensemble.cost
             self._page_out()
+            gc.collect()  # Retired versions leave cycles, and a worker seldom collects by itself.
             release_freed_memory()
         except OSError:
             raise  # it may be temporary, so the file is not remembered as refused
