@@ -15,7 +15,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,6 +30,7 @@ import joblib
 import numpy as np
 import pandas as pd
 from peers import servers
+from peers.stopwatch import fastest_call
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
@@ -254,14 +254,7 @@ def jobs(root: Path, sizes: tuple[int, int], wanted: tuple[str, ...]) -> Iterato
             yield from (job for job in group(folder) if job.title.startswith(wanted))
 
 
-def seconds(call: Callable[[], object]) -> float:
-    """The fastest of up to 20 calls. No further call begins after half a second."""
-    times: list[float] = []
-    while len(times) < 20 and sum(times) < 0.5:
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return min(times)
+seconds = partial(fastest_call, calls=20, budget=0.5)
 
 
 def duration(taken: float) -> str:

@@ -10,8 +10,6 @@ and jobs, under the faster of its process and thread backends.
 
 import json
 import os
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -19,6 +17,7 @@ from statistics import geometric_mean
 import click
 import numpy as np
 from joblib import parallel_config
+from peers.stopwatch import fastest_call
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -29,15 +28,7 @@ from asamblea.training.data.prepare import prepare
 from asamblea.training.options import TrainOptions
 from asamblea.training.recipe import load_recipe
 
-
-def seconds(call: Callable[[], object]) -> float:
-    """The best of up to three calls, within about three seconds."""
-    times: list[float] = []
-    while len(times) < 3 and sum(times) < 3:
-        started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
-    return min(times)
+seconds = partial(fastest_call, calls=3, budget=3)
 
 
 def compare(source: str, target: str | None, jobs: int) -> tuple[int, float, float]:

@@ -57,3 +57,13 @@ def _seconds(predict, batches):
             calls += 1
         rounds.append(elapsed / (calls - first))
     return min(rounds)
+
+
+def fastest_call(call, calls: int, budget: float) -> float:
+    """The seconds of the fastest of up to so many calls. None begins after `budget` seconds."""
+    times: list[float] = []
+    while len(times) < calls and sum(times) < budget:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return min(times)
